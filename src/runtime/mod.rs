@@ -1,0 +1,4 @@
+//! Runs a scenario.
+
+pub mod model;
+pub mod tools;

@@ -1,0 +1,1 @@
+//! Asks a model once, over HTTP or from a script.

@@ -1,0 +1,1 @@
+//! Starts and calls the tools that are not agents.

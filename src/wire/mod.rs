@@ -1,0 +1,1 @@
+//! The four model protocols, without I/O.
