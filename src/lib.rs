@@ -7,4 +7,5 @@ pub mod process;
 pub mod runtime;
 pub mod scenario;
 pub mod text;
+pub mod tui;
 pub mod wire;
