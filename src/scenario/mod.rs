@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Json, Name, Protocol};
+pub use crate::wire::Settings;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -69,21 +70,6 @@ pub struct Agent {
     pub script: Script,
     /// The file that a reference resolved to.
     pub file: Option<PathBuf>,
-}
-
-/// Sampling settings, which each protocol spells its own way.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Settings {
-    pub temperature: Option<f64>,
-    pub top_p: Option<f64>,
-    pub max_tokens: Option<u64>,
-    pub seed: Option<i64>,
-    pub stop: Vec<String>,
-    pub reasoning_effort: Option<String>,
-    pub thinking_budget: Option<u64>,
-    /// An object that is merged into the request as it is.
-    pub extra: Option<Json>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

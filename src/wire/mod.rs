@@ -1,1 +1,70 @@
-//! The four model protocols, without I/O.
+//! The four model protocols, without I/O or a clock.
+//!
+//! Native JSON is the record and every view is derived from it, so signatures and unknown fields survive. Replay
+//! compares hashes of requests across releases: what is built here must not change by a byte.
+
+#[macro_use]
+mod json;
+
+mod anthropic;
+mod carry;
+mod chat;
+mod fault;
+mod fold;
+mod gemini;
+mod message;
+mod request;
+mod responses;
+mod sse;
+
+pub use carry::carry;
+pub use fault::Fault;
+pub use fold::{Fold, Folded, Head, News, Reply};
+pub use message::{Part, Role, Said, ToolCall, ToolResult, ToolSpec, assistant, describe, results, said, user};
+pub use request::{Request, Settings};
+
+use crate::event::{Json, Protocol};
+use json::{Fields, Object, Raw};
+
+/// What differs between the protocols.
+trait Dialect: Sync {
+    fn name(&self) -> &'static str;
+
+    /// The request's key for its messages.
+    fn messages_key(&self) -> &'static str;
+
+    /// The request's keys for its system prompt, with the one that we write first.
+    fn system_keys(&self) -> &'static [&'static str];
+
+    /// The streamed request, less system prompt, tools and messages. The error is a setting that has no spelling.
+    fn settings(&self, model: &str, settings: &Settings, limit_key: Option<&str>) -> Result<Object, &'static str>;
+
+    fn system(&self, instructions: &str) -> Json;
+
+    fn tools(&self, tools: &[ToolSpec]) -> Vec<Json>;
+
+    /// Reads one entry of the request's `tools`.
+    fn tool_specs(&self, tool: &Fields) -> Vec<ToolSpec>;
+
+    fn user(&self, text: &str) -> Json;
+
+    fn assistant(&self, text: &str, calls: &[ToolCall]) -> Vec<Json>;
+
+    fn results(&self, results: &[ToolResult]) -> Vec<Json>;
+
+    fn describe(&self, message: &Fields) -> (Role, Vec<Part>);
+
+    /// The message in a form that is accepted after what came before it has changed.
+    fn portable(&self, message: &Json) -> Option<Json>;
+
+    fn folder(&self) -> Box<dyn fold::Folder>;
+}
+
+fn dialect(protocol: Protocol) -> &'static dyn Dialect {
+    match protocol {
+        Protocol::Chat => &chat::Chat,
+        Protocol::Responses => &responses::Responses,
+        Protocol::Anthropic => &anthropic::Anthropic,
+        Protocol::Gemini => &gemini::Gemini,
+    }
+}

@@ -1,0 +1,60 @@
+//! What a server says went wrong.
+
+use std::time::Duration;
+
+use super::{Fields, Raw};
+
+/// Codes and types of errors that waiting does not cure, though most come with status 429.
+const EXHAUSTED: [&str; 3] = ["insufficient_quota", "enforced_spend_limit_reached", "PerDay"];
+const LONGEST_MESSAGE: usize = 2000;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fault {
+    pub message: String,
+    /// The same request will fail again.
+    pub lasting: bool,
+    /// The wait that the body asks for.
+    pub delay: Option<Duration>,
+}
+
+impl Fault {
+    /// Reads the body of an error response, which may be anything.
+    pub fn read(body: &str) -> Self {
+        let value = serde_json::from_str::<Raw>(body).ok();
+        let value = value.map(|value| value.items().first().copied().unwrap_or(value));
+        match value.filter(|value| value.is_object()) {
+            Some(value) => Self::of(value.get("error").some().unwrap_or(value)),
+            None => Self::passing(body.trim()),
+        }
+    }
+
+    /// Reads an error object, or a string that stands for one.
+    pub(super) fn of(error: Raw) -> Self {
+        let fields = error.fields();
+        let message = fields.any(&["message", "detail"]).some().unwrap_or(error).to_text();
+        let kind = ["code", "status", "type"].iter().find_map(|key| fields.get(key).word());
+        let is_our_fault = kind.as_deref().is_some_and(|kind| kind.to_lowercase().starts_with("invalid_"));
+        let message = match kind.filter(|kind| kind != "error" && !message.contains(kind)) {
+            Some(kind) => format!("{message} ({kind})"),
+            None => message,
+        };
+        let lasting = is_our_fault || EXHAUSTED.iter().any(|code| error.as_str().contains(code));
+        Self { lasting, delay: retry_delay(&fields), ..Self::passing(&message) }
+    }
+
+    pub fn passing(message: &str) -> Self {
+        // Cut between words, so that a credential in the message stays whole and can be masked.
+        let long = message.get(message.floor_char_boundary(LONGEST_MESSAGE)..).unwrap_or_default();
+        let end = long.find(char::is_whitespace).map_or(message.len(), |n| message.len() - long.len() + n);
+        Self { message: message[..end].to_owned(), ..Self::default() }
+    }
+
+    pub fn lasting(message: &str) -> Self {
+        Self { lasting: true, ..Self::passing(message) }
+    }
+}
+
+fn retry_delay(error: &Fields) -> Option<Duration> {
+    let delay = error.get("details").items().into_iter().find_map(|detail| detail.get("retryDelay").word())?;
+    Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()
+}
