@@ -49,6 +49,8 @@ pub struct Progress {
     pub total: u64,
     /// Lines that could not be read and were skipped.
     pub damaged: u64,
+    /// Nobody seems to be writing the file, so whatever is open at its end is unfinished.
+    pub is_over: bool,
 }
 
 /// A file of events, ours or another tool's, read a little at a time.
@@ -60,6 +62,18 @@ pub trait Reader: Send {
 
     /// Whether the file may still grow, and so is worth following.
     fn is_growing(&self) -> bool;
+
+    /// Reads to the present end.
+    fn read_all(&mut self, into: &mut dyn FnMut(std::vec::Drain<Entry>)) -> anyhow::Result<Progress> {
+        let mut entries = Vec::new();
+        loop {
+            let progress = self.read(&mut entries)?;
+            into(entries.drain(..));
+            if progress.done >= progress.total {
+                return Ok(progress);
+            }
+        }
+    }
 }
 
 /// The tails of what child processes print, by name. They are shown and never recorded. Clones share them.

@@ -2,10 +2,13 @@
 
 pub mod event;
 pub mod feed;
+pub mod filter;
 pub mod price;
 pub mod process;
+pub mod recording;
 pub mod runtime;
 pub mod scenario;
 pub mod text;
 pub mod tui;
+pub mod tree;
 pub mod wire;
