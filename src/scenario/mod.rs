@@ -2,13 +2,41 @@
 //!
 //! Recordings hold these types as JSON, so a new field needs a default and an old one keeps its name.
 
-use std::{collections::BTreeMap, path::PathBuf};
+mod agents;
+mod contacts;
+mod credentials;
+mod file;
+mod load;
+mod providers;
+mod script;
+mod servers;
+mod source;
+mod template;
+#[cfg(test)]
+mod tests;
+mod tools;
 
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+pub use credentials::{credentials_in, credentials_in_args, withhold_args};
+pub use file::json_schema;
 use indexmap::IndexMap;
+use schemars::JsonSchema;
+pub use script::{Script, ScriptedReply};
 use serde::{Deserialize, Serialize};
+pub use template::{expand, fill, variables};
+pub use tools::RESERVED_NAMES;
 
 use crate::event::{Json, Name, Protocol};
 pub use crate::wire::Settings;
+
+/// The model of an agent that follows its script.
+pub const SCRIPT: &str = "script";
+
+/// A number of seconds from a scenario. One from a recording may be anything, so this cannot fail.
+pub fn seconds(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds.min(file::MOST_SECONDS)).unwrap_or_default()
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -72,10 +100,6 @@ pub struct Agent {
     pub file: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Script {}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tool {
     pub description: String,
@@ -114,17 +138,21 @@ pub struct Delegation {
     pub limits: Limits,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Memory {
+    /// Each call starts an empty conversation.
     #[default]
     Fresh,
+    /// Each result carries an id, which continues that conversation when it is passed as `thread_id`.
     Thread,
+    /// All calls share one conversation.
     Sticky,
+    /// The child also sees its caller's conversation.
     Parent,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Approval {
     Allow,
@@ -146,6 +174,17 @@ pub struct Server {
     pub approval: Option<Approval>,
     /// Seconds for one call.
     pub timeout: f64,
+    /// Seconds to start and list its tools.
+    pub start_timeout: f64,
+    /// Settings for single tools, which win over those of the server.
+    pub tools: IndexMap<Name, ServerTool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ServerTool {
+    pub read_only: Option<bool>,
+    pub approval: Option<Approval>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
