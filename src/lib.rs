@@ -1,5 +1,6 @@
 //! A terminal debugger for agent trees. `docs/architecture.md` is the map of these modules.
 
+pub mod chart;
 pub mod event;
 pub mod feed;
 pub mod filter;

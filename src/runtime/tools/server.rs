@@ -1,0 +1,188 @@
+//! Starts and stops an MCP server, on stdio or over streamable HTTP.
+
+use std::{collections::HashMap, path::Path, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail};
+use reqwest::{
+    Url,
+    header::{HeaderName, HeaderValue},
+    redirect::{Attempt, Policy},
+};
+use rmcp::{
+    RoleClient,
+    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
+    service::{ClientLifecycleMode, ClientServiceExt, RunningService},
+    transport::{
+        IntoTransport, StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
+    },
+};
+use tokio::{process::ChildStderr, sync::watch, time::timeout};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use super::{
+    Output, mcp,
+    program::{Program, expand_value},
+    stderr,
+};
+use crate::{
+    event::{Json, Name},
+    process::{self, Child},
+    scenario::Server,
+    text::{Secrets, one_line},
+};
+
+/// How long a server gets to leave by itself once its input is closed.
+const FAREWELL: Duration = Duration::from_millis(300);
+
+type Client = RunningService<RoleClient, ClientConfig>;
+
+/// How to reach a server. Making one reads the variables and starts nothing.
+pub enum Endpoint {
+    Stdio(Program),
+    Http(Url, HashMap<HeaderName, HeaderValue>),
+}
+
+pub struct Connection {
+    pub name: Name,
+    pub client: Client,
+    process: Option<Process>,
+}
+
+impl Endpoint {
+    pub fn new(server: &Server, folder: &Path, secrets: &Secrets) -> Result<Self> {
+        if let Some(program) = &server.command {
+            let words: Vec<_> = [program].into_iter().chain(&server.args).cloned().collect();
+            let folder = folder.join(expand_value("", server.cwd.as_deref().unwrap_or_default(), secrets)?);
+            return Ok(Self::Stdio(Program::new(&words, &server.env, &folder, secrets)?));
+        }
+        let url = server.url.as_deref().context("it has neither `command` nor `url`")?;
+        let url = expand_value("", url, secrets)?.parse().context("its `url` is not valid")?;
+        let header = |(name, value): (&String, &String)| {
+            let invalid = || format!("the header `{name}` is not valid");
+            let mut value: HeaderValue = expand_value(name, value, secrets)?.trim().parse().with_context(invalid)?;
+            value.set_sensitive(true);
+            Ok((name.parse().with_context(invalid)?, value))
+        };
+        Ok(Self::Http(url, server.headers.iter().map(header).collect::<Result<_>>()?))
+    }
+
+    /// Returns the connection and the list of tools. Dropping the future ends the server.
+    pub async fn connect(
+        self,
+        name: Name,
+        patience: Duration,
+        secrets: Secrets,
+        output: Output,
+    ) -> Result<(Connection, Json)> {
+        let (process, (client, tools)) = match self {
+            Self::Stdio(program) => {
+                let spawned = process::spawn(process::piped(program.command()));
+                let mut child = spawned.with_context(|| format!("cannot run `{}`", program.name))?;
+                let (stdin, stdout, stderr) = child.pipes();
+                let process = Process::watch(child, stderr, name.clone(), secrets, output);
+                match greet((stdout, stdin), patience).await {
+                    Ok(ready) => (Some(process), ready),
+                    Err(error) => bail!("{error:#}{}", process.stop().await),
+                }
+            }
+            Self::Http(url, headers) => {
+                let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+                let transport = StreamableHttpClientTransport::with_client(http_client(&url)?, config);
+                (None, greet(transport, patience).await.map_err(|error| explain(&url, &error, &secrets))?)
+            }
+        };
+        Ok((Connection { name, client, process }, tools))
+    }
+}
+
+async fn greet<E, A>(transport: impl IntoTransport<RoleClient, E, A>, patience: Duration) -> Result<(Client, Json)>
+where
+    E: std::error::Error + Send + Sync + 'static,
+{
+    let lifecycle = ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::LATEST],
+        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+    };
+    let us = ClientConfig::new(ClientCapabilities::default(), Implementation::new("bough", env!("CARGO_PKG_VERSION")));
+    let greeting = async {
+        let client = us.serve_with_lifecycle(transport, lifecycle).await?;
+        let tools = client.list_all_tools().await.context("cannot list its tools")?;
+        Ok((client, mcp::canonical(tools)))
+    };
+    let late = |_| anyhow!("no answer within {} s, which `start_timeout` can raise", patience.as_secs_f64());
+    timeout(patience, greeting).await.map_err(late)?
+}
+
+fn http_client(url: &Url) -> Result<reqwest::Client> {
+    // Any other redirect would lose the message, or hand the headers to another host.
+    let origin = url.origin();
+    let redirect = move |attempt: Attempt| {
+        let safe = matches!(attempt.status().as_u16(), 307 | 308) && attempt.url().origin() == origin;
+        if safe && attempt.previous().len() < 5 { attempt.follow() } else { attempt.stop() }
+    };
+    // A call cannot be retried, so it must not go out on a connection that the server has just closed.
+    let builder = reqwest::Client::builder().redirect(Policy::custom(redirect)).pool_max_idle_per_host(0);
+    let local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    Ok(if local { builder.no_proxy() } else { builder }.build()?)
+}
+
+/// rmcp's errors nest several attempts and type names, of which only the end helps.
+fn explain(url: &Url, error: &anyhow::Error, secrets: &Secrets) -> anyhow::Error {
+    let whole = format!("{error:#}");
+    let cause = secrets.mask(whole.rsplit("error: ").next().unwrap_or(&whole).into());
+    let wrong_path = ["404", "405"].iter().any(|status| whole.contains(&format!("HTTP {status}")));
+    let hint = if wrong_path { "; bough speaks streamable HTTP, whose address usually ends in /mcp" } else { "" };
+    anyhow!("{}: {}{hint}", url.origin().ascii_serialization(), one_line(&cause, 300))
+}
+
+impl Connection {
+    /// How a server whose connection has closed came to its end, to append to a sentence.
+    pub async fn ending(&self) -> String {
+        match &self.process {
+            Some(process) => process.stop().await,
+            None => String::new(),
+        }
+    }
+
+    pub async fn stop(&self) {
+        self.client.cancellation_token().cancel();
+        self.ending().await;
+    }
+}
+
+/// Watches a server's process, and ends it when dropped.
+struct Process {
+    stop: CancellationToken,
+    ending: watch::Receiver<Option<String>>,
+    _watcher: AbortOnDropHandle<()>,
+}
+
+impl Process {
+    fn watch(mut child: Child, stderr: ChildStderr, name: Name, secrets: Secrets, output: Output) -> Self {
+        let (stop, (report, ending)) = (CancellationToken::new(), watch::channel(None));
+        let stopped = stop.clone();
+        let exit = async move {
+            let status = match stopped.run_until_cancelled(child.wait()).await {
+                Some(status) => Some(status),
+                None => timeout(FAREWELL, child.wait()).await.ok(),
+            };
+            child.end().await;
+            status.and_then(Result::ok).map(|status| format!(" ({status})")).unwrap_or_default()
+        };
+        let watcher = tokio::spawn(async move {
+            let (status, said) = tokio::join!(exit, stderr::forward(stderr, &secrets, |text| output(&name, text)));
+            let heading = if said.is_empty() { "" } else { ". Its stderr ended with:" };
+            _ = report.send(Some(format!("{status}{heading}{said}")));
+        });
+        Self { stop, ending, _watcher: AbortOnDropHandle::new(watcher) }
+    }
+
+    /// Ends it if it still runs. Returns its exit status and the end of its stderr, to append to a sentence.
+    async fn stop(&self) -> String {
+        self.stop.cancel();
+        let mut ending = self.ending.clone();
+        // A process that has left the group can keep stderr open for ever.
+        let ended = timeout(Duration::from_secs(2), ending.wait_for(Option::is_some)).await;
+        ended.ok().and_then(|ending| ending.ok()?.clone()).unwrap_or_default()
+    }
+}
