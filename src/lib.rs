@@ -4,6 +4,7 @@ pub mod chart;
 pub mod event;
 pub mod feed;
 pub mod filter;
+pub mod http;
 pub mod price;
 pub mod process;
 pub mod recording;

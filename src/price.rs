@@ -42,10 +42,10 @@ pub fn lookup(model: &str) -> Option<Arc<Rates>> {
 
 impl Rates {
     /// Rates in US dollars per million tokens. Cached tokens cost as much as others unless they have a price.
-    pub fn flat(price: Price, cache_read: Option<f64>, cache_write: Option<f64>, window: Option<u64>) -> Self {
+    pub fn flat(price: Price, cache_read: Option<f64>, cache_write: Option<f64>) -> Self {
         let Price { input, output } = price;
         let (cache_read, cache_write) = (cache_read.unwrap_or(input), cache_write.unwrap_or(input));
-        Self { tiers: vec![Tier { input, output, cache_read, cache_write, ..Tier::default() }], window }
+        Self { tiers: vec![Tier { input, output, cache_read, cache_write, ..Tier::default() }], window: None }
     }
 
     /// In US dollars.
@@ -141,5 +141,40 @@ impl<'a> Listing<'a> {
         let (own, others): (Vec<_>, _) = Calculator::bundled().providers().partition(|it| it.id() == found.provider_id);
         let models = own.into_iter().chain(others).flat_map(|provider| provider.models());
         models.filter(|model| model.id() == found.model_id).find_map(|model| model.context_window())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_found_with_and_without_a_provider() {
+        for name in ["gpt-4o-mini", "openai/gpt-4o-mini", "openai-responses/gpt-4o-mini", "gateway/gpt-4o-mini"] {
+            let rates = lookup(name).unwrap();
+            assert_eq!((rates.price(), rates.window()), (Some(Price { input: 0.15, output: 0.6 }), Some(128_000)));
+        }
+        assert!(lookup("gemini/gemini-2.5-flash").is_some() && lookup("openrouter/openai/gpt-4o-mini").is_some());
+        assert_eq!(lookup("openai/no-such-model"), None);
+    }
+
+    #[test]
+    fn rates_give_what_the_table_gives() {
+        let models =
+            Calculator::bundled().providers().filter(|it| ["openai", "anthropic", "google"].contains(&it.id()));
+        let listings =
+            models.flat_map(|it| it.models().map(move |model| Listing { provider: Some(it.id()), model: model.id() }));
+        let mut tiered = 0;
+        for listing in listings {
+            let rates = listing.rates();
+            tiered += usize::from(rates.tiers.len() > 1);
+            for input in [1234, 200_000, 200_001, 900_000] {
+                let usage = Usage { input, output: 777, cache_read: 500, cache_write: 300, reasoning: 0 };
+                let Some(cost) = rates.cost(&usage) else { continue };
+                let listed = listing.calculate(&usage).unwrap().total_price;
+                assert!((cost - listed).abs() < 1e-6, "{}: {cost} and {listed}", listing.model);
+            }
+        }
+        assert!(tiered > 0);
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Fault, Fields, Raw, chat, dialect, said,
+    Fault, Fields, chat, dialect, said,
     sse::{self, BOM, Framer},
 };
 use crate::event::{Json, Protocol, Stop, Usage};
@@ -36,6 +36,8 @@ impl Reply {
 pub struct Head {
     pub id: String,
     pub model: String,
+    /// In Unix seconds, where the protocol says.
+    pub created: u64,
     /// Why it ended, in the protocol's own word.
     pub reason: String,
 }
@@ -53,6 +55,8 @@ pub struct Folded {
     pub reply: Reply,
     pub head: Head,
     pub fault: Option<Fault>,
+    /// The body stopped short, and no error came in it.
+    pub was_cut: bool,
     /// Why the response may hold calls that are not in `reply`.
     pub unread: Option<String>,
 }
@@ -82,9 +86,11 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn identify(&mut self, id: Raw, model: Raw) {
+    pub fn identify(&mut self, response: &Fields) {
         if self.head.id.is_empty() {
-            (self.head.id, self.head.model) = (id.text().into_owned(), model.text().into_owned());
+            self.head.id = response.any(&["id", "responseId"]).text().into_owned();
+            self.head.model = response.any(&["model", "modelVersion"]).text().into_owned();
+            self.head.created = response.any(&["created", "created_at"]).number().unwrap_or(0);
         }
     }
 
@@ -158,18 +164,17 @@ impl Fold {
             state.news = News { text: said.text, reasoning: said.reasoning, calling };
         }
         on_rest(rest, &state.news);
-        let was_cut = state.stop.is_none() && was_read && (self.is_stream != Some(false) || state.unread.is_none());
-        match state.unread.clone() {
-            _ if was_cut && !rest.trim_ascii_start().starts_with(b"<") => {
-                state.fail(Fault::passing("the response ended before the model had finished"));
-            }
+        let was_cut = state.stop.is_none() && was_read;
+        let is_torn_frame = was_cut && [&b"data:"[..], b"event:"].iter().any(|field| rest.starts_with(field));
+        match state.unread.clone().filter(|_| !is_torn_frame) {
             Some(what) => state.fail(Fault::passing(&format!("the response holds {what}"))),
+            None if was_cut => state.fail(Fault::passing("the response ended before the model had finished")),
             None => {}
         }
         let State { head, usage, stop, fault, unread, .. } = self.state;
         let stop = stop.filter(|_| fault.is_none()).unwrap_or(Stop::Broken);
         let error = fault.as_ref().map(|fault| fault.message.clone());
-        Folded { reply: Reply { items, stop, error, usage }, head, fault, unread }
+        Folded { reply: Reply { items, stop, error, usage }, head, fault, was_cut, unread }
     }
 
     /// Folds a body that is all there.

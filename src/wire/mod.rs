@@ -9,19 +9,24 @@ mod json;
 mod anthropic;
 mod carry;
 mod chat;
+mod emit;
 mod fault;
 mod fold;
 mod gemini;
 mod message;
 mod request;
 mod responses;
+mod route;
 mod sse;
 
 pub use carry::carry;
+pub use chat::with_reasoning;
+pub use emit::{Emitter, Ending, Revision, error_body, response_body, revise};
 pub use fault::Fault;
 pub use fold::{Fold, Folded, Head, News, Reply};
 pub use message::{Part, Role, Said, ToolCall, ToolResult, ToolSpec, assistant, describe, results, said, user};
 pub use request::{Request, Settings};
+pub use route::Route;
 
 use crate::event::{Json, Protocol};
 use json::{Fields, Object, Raw};
@@ -57,6 +62,8 @@ trait Dialect: Sync {
     /// The message in a form that is accepted after what came before it has changed.
     fn portable(&self, message: &Json) -> Option<Json>;
 
+    fn emit(&self) -> &'static dyn emit::Emit;
+
     fn folder(&self) -> Box<dyn fold::Folder>;
 }
 
@@ -68,3 +75,6 @@ fn dialect(protocol: Protocol) -> &'static dyn Dialect {
         Protocol::Gemini => &gemini::Gemini,
     }
 }
+
+#[cfg(test)]
+mod tests;

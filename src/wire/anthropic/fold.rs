@@ -66,7 +66,7 @@ impl Folder for Blocks {
 
 impl Blocks {
     fn start(&mut self, message: &Fields, state: &mut State) {
-        state.identify(message.get("id"), message.get("model"));
+        state.identify(message);
         self.count(message, state);
         for (index, block) in (0..).zip(message.get("content").items()) {
             self.start_block(index, &block.fields(), state);

@@ -1,5 +1,6 @@
 //! Anthropic's Messages API.
 
+mod emit;
 mod fold;
 
 use super::{
@@ -98,6 +99,10 @@ impl Dialect for Anthropic {
         filled(&kept).map(|kept| fields.object().with("content", kept).json())
     }
 
+    fn emit(&self) -> &'static dyn super::emit::Emit {
+        &Self
+    }
+
     fn folder(&self) -> Box<dyn super::fold::Folder> {
         Box::<fold::Blocks>::default()
     }
@@ -117,7 +122,7 @@ fn part(block: Raw) -> Part {
             id: block.get("tool_use_id").word(),
             name: String::new(),
             text: plain(block.get("content")),
-            is_error: block.get("is_error").is_true() || matches!(&*block.text("status"), "error" | "failed"),
+            is_error: block.get("is_error").is_true() || block.text("status") == "failed",
         }),
         _ => text_or_media(&block),
     }

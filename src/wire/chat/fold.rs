@@ -58,7 +58,7 @@ impl Folder for Message {
 
 impl Message {
     fn read(&mut self, event: &Fields, state: &mut State, is_whole: bool) {
-        state.identify(event.get("id"), event.get("model"));
+        state.identify(event);
         state.usage = usage(&event.get("usage").fields()).or(state.usage);
         for (n, choice) in event.get("choices").items().into_iter().map(Raw::fields).enumerate() {
             let delta = choice.any(if is_whole { &["message"] } else { &["delta", "message"] }).fields();

@@ -1,5 +1,6 @@
 //! OpenAI's Chat Completions, and the many servers that imitate it.
 
+mod emit;
 mod fold;
 
 use super::{
@@ -97,6 +98,10 @@ impl Dialect for Chat {
         Some(message.clone())
     }
 
+    fn emit(&self) -> &'static dyn super::emit::Emit {
+        &Self
+    }
+
     fn folder(&self) -> Box<dyn super::fold::Folder> {
         Box::<fold::Message>::default()
     }
@@ -114,6 +119,14 @@ fn reasoning(message: &Fields) -> Option<String> {
         let details = message.get("reasoning_details").some()?.items();
         Some(details.into_iter().map(|detail| detail.fields().any(&["text", "summary"]).text()).collect())
     })
+}
+
+/// Adds reasoning to a turn in Chat Completions.
+pub fn with_reasoning(mut turn: Vec<Json>, reasoning: &str) -> Vec<Json> {
+    if let Some(message) = turn.first_mut().filter(|_| !reasoning.is_empty()) {
+        *message = Object::of(message).with(REASONING_KEYS[0], reasoning).json();
+    }
+    turn
 }
 
 /// Gives each call an id, and arguments that a server can parse.

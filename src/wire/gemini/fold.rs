@@ -20,7 +20,7 @@ pub struct Parts {
 
 impl Folder for Parts {
     fn event(&mut self, event: &Fields, state: &mut State) {
-        state.identify(event.get("responseId"), event.get("modelVersion"));
+        state.identify(event);
         state.usage = usage(&event.get("usageMetadata").fields()).or(state.usage);
         if let Some(reason) = event.get("promptFeedback").get("blockReason").word() {
             state.refuse(&format!("the prompt was blocked ({reason})"));

@@ -1,5 +1,6 @@
 //! Google's generateContent. Clients mix `camelCase` and `snake_case` keys, even within one request.
 
+mod emit;
 mod fold;
 
 use super::{
@@ -99,6 +100,10 @@ impl Dialect for Gemini {
         let mut parts: Vec<_> = parts.into_iter().map(Raw::json).collect();
         parts[n] = Object::of(&parts[n]).with(SIGNATURE[0], UNSIGNED).json();
         Some(fields.object().with("parts", &parts).json())
+    }
+
+    fn emit(&self) -> &'static dyn super::emit::Emit {
+        &Self
     }
 
     fn folder(&self) -> Box<dyn super::fold::Folder> {

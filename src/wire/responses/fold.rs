@@ -46,15 +46,12 @@ impl Folder for Output {
                 state.closed = true;
             }
             "error" => state.fail(Fault::of(Raw::of(&event.object().json()))),
-            _ => {
-                let response = event.get("response").fields();
-                state.identify(response.get("id"), response.get("model"));
-            }
+            _ => state.identify(&event.get("response").fields()),
         }
     }
 
     fn whole(&mut self, response: &Fields, state: &mut State) {
-        state.identify(response.get("id"), response.get("model"));
+        state.identify(response);
         state.usage = usage(&response.get("usage").fields());
         let items = response.get("output").items();
         let calls = |items: &mut dyn Iterator<Item = Raw>| items.filter(|item| is_call(&item.fields())).count();

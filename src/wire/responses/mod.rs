@@ -1,5 +1,6 @@
 //! OpenAI's Responses API.
 
+mod emit;
 mod fold;
 
 use super::{
@@ -102,6 +103,10 @@ impl Dialect for Responses {
             "message" | "function_call" if item.has("id") => Some(item.object().without("id").json()),
             _ => Some(message.clone()),
         }
+    }
+
+    fn emit(&self) -> &'static dyn super::emit::Emit {
+        &Self
     }
 
     fn folder(&self) -> Box<dyn super::fold::Folder> {

@@ -1,0 +1,4 @@
+//! Tests of the whole crate, in one binary so that it is linked once.
+
+pub mod mock;
+mod providers;
