@@ -6,6 +6,7 @@ use super::{Fields, Raw};
 
 /// Codes and types of errors that waiting does not cure, though most come with status 429.
 const EXHAUSTED: [&str; 3] = ["insufficient_quota", "enforced_spend_limit_reached", "PerDay"];
+const KIND_KEYS: [&str; 3] = ["code", "status", "type"];
 const LONGEST_MESSAGE: usize = 2000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,22 +24,28 @@ impl Fault {
         let value = serde_json::from_str::<Raw>(body).ok();
         let value = value.map(|value| value.items().first().copied().unwrap_or(value));
         match value.filter(|value| value.is_object()) {
-            Some(value) => Self::of(value.get("error").some().unwrap_or(value)),
+            Some(value) => Self::object(value.get("error").some().unwrap_or(value)),
             None => Self::passing(body.trim()),
         }
     }
 
-    /// Reads an error object, or a string that stands for one.
+    /// Reads an error that came with a good status, where only its type says whose fault it is.
     pub(super) fn of(error: Raw) -> Self {
+        let fault = Self::object(error);
+        let is_ours = |key| error.get(key).text().to_lowercase().starts_with("invalid_");
+        Self { lasting: fault.lasting || KIND_KEYS.into_iter().any(is_ours), ..fault }
+    }
+
+    /// Reads an error object, or a string that stands for one.
+    fn object(error: Raw) -> Self {
         let fields = error.fields();
         let message = fields.any(&["message", "detail"]).some().unwrap_or(error).to_text();
-        let kind = ["code", "status", "type"].iter().find_map(|key| fields.get(key).word());
-        let is_our_fault = kind.as_deref().is_some_and(|kind| kind.to_lowercase().starts_with("invalid_"));
+        let kind = KIND_KEYS.iter().find_map(|key| fields.get(key).word());
         let message = match kind.filter(|kind| kind != "error" && !message.contains(kind)) {
             Some(kind) => format!("{message} ({kind})"),
             None => message,
         };
-        let lasting = is_our_fault || EXHAUSTED.iter().any(|code| error.as_str().contains(code));
+        let lasting = EXHAUSTED.iter().any(|code| error.as_str().contains(code));
         Self { lasting, delay: retry_delay(&fields), ..Self::passing(&message) }
     }
 

@@ -128,7 +128,7 @@ impl Fold {
     pub fn push(&mut self, bytes: &[u8], mut on_frame: impl FnMut(&[u8], &News)) {
         self.framer.push(bytes);
         if self.is_stream.is_none() {
-            let first = self.framer.rest().iter().find(|byte| !byte.is_ascii_whitespace() && !BOM.contains(byte));
+            let first = bytes.iter().find(|byte| !byte.is_ascii_whitespace() && !BOM.contains(byte));
             self.is_stream = first.map(|byte| !b"{[".contains(byte));
         }
         while self.is_stream == Some(true)
