@@ -1,6 +1,7 @@
 //! A terminal debugger for agent trees. `docs/architecture.md` is the map of these modules.
 
 pub mod chart;
+pub mod compare;
 pub mod event;
 pub mod feed;
 pub mod filter;
@@ -8,6 +9,7 @@ pub mod http;
 pub mod price;
 pub mod process;
 pub mod recording;
+pub mod report;
 pub mod runtime;
 pub mod scenario;
 pub mod text;

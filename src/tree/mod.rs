@@ -6,6 +6,9 @@ mod fold;
 mod loaded;
 mod moment;
 mod nodes;
+pub mod profile;
+#[cfg(test)]
+pub mod sample;
 mod subject;
 mod totals;
 
