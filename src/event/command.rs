@@ -48,6 +48,10 @@ pub enum Command {
     DeleteBreak {
         id: u32,
     },
+    /// A line that was no command. It is rejected in its turn.
+    Malformed {
+        reason: String,
+    },
     /// A line for an attached program's stdin.
     Input {
         text: String,

@@ -12,7 +12,7 @@ use std::{
     time::{Instant, SystemTime, UNIX_EPOCH},
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use tokio::sync::mpsc::UnboundedSender;
@@ -150,9 +150,11 @@ impl Recorder {
     }
 
     /// Writes the last event. What is dropped afterwards leaves no result and no decision behind.
-    pub fn finish(&self, status: Status, reason: impl Into<String>) {
+    /// Fails if anything could not be written.
+    pub fn finish(&self, status: Status, reason: &str) -> Result<()> {
         self.record(Event::new(Finished { status }), Body::text(reason));
         _ = self.file.unlock();
+        self.log.lock().failure.clone().map_or(Ok(()), |failure| Err(anyhow!(failure)))
     }
 
     /// Tells the front end something that is not recorded.
@@ -160,9 +162,12 @@ impl Recorder {
         _ = self.updates.send(update);
     }
 
-    /// Fails if anything could not be written. What cannot be recorded must not run.
+    /// Fails if events are being dropped. What cannot be recorded must not run.
     pub fn check(&self) -> Result<()> {
-        self.log.lock().failure.clone().map_or(Ok(()), |failure| Err(anyhow!(failure)))
+        let log = self.log.lock();
+        log.failure.clone().map_or(Ok(()), |failure| Err(anyhow!(failure)))?;
+        ensure!(log.tree.finished().is_none(), "the session has ended");
+        Ok(())
     }
 
     /// Waits until a write fails.

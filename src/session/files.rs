@@ -1,0 +1,72 @@
+//! Opens a file in any format that bough knows, whole or as a feed that follows it.
+
+use std::{fs::File, io::Read, path::Path, thread, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+
+use crate::{
+    feed::{Feed, Outputs, Reader, Update},
+    import,
+    recording::{RecordingReader, is_recording, store},
+    tree::Loaded,
+};
+
+const POLL: Duration = Duration::from_millis(250);
+
+pub(super) fn is_ours(path: &Path) -> Result<bool> {
+    let cannot_open = || format!("cannot open {}", path.display());
+    let kind = path.metadata().with_context(cannot_open)?;
+    ensure!(!kind.is_dir(), "{0} is a folder; `bough open {0}` lists what is in it", path.display());
+    ensure!(
+        kind.is_file(),
+        "{} is not a regular file; save it to one first, since bodies are read on demand",
+        path.display()
+    );
+    let mut head = Vec::new();
+    File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head)).with_context(cannot_open)?;
+    Ok(is_recording(&head))
+}
+
+fn reader(path: &Path) -> Result<Box<dyn Reader>> {
+    if is_ours(path)? { Ok(Box::new(RecordingReader::open(path)?)) } else { import::open(path) }
+}
+
+/// Reads all of a file, or of `last`.
+pub fn load(path: &Path) -> Result<Loaded> {
+    let path = store::resolve(path)?;
+    Loaded::read(&mut *reader(&path)?).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Reads a file, or `last`, in the background.
+pub fn open(path: &Path) -> Result<Feed> {
+    let path = store::resolve(path)?;
+    let (mut reader, (send, updates)) = (reader(&path)?, unbounded_channel());
+    let bodies = reader.bodies();
+    thread::Builder::new().name("reader".into()).spawn(move || {
+        let failure = follow(&mut *reader, &send).err();
+        _ = send.send(Update::Closed(failure.map(|error| format!("{error:#}"))));
+    })?;
+    Ok(Feed { path, updates, bodies, commands: None, outputs: Outputs::default() })
+}
+
+fn follow(reader: &mut dyn Reader, send: &UnboundedSender<Update>) -> Result<()> {
+    let mut reported = None;
+    while !send.is_closed() {
+        let mut entries = Vec::new();
+        let progress = reader.read(&mut entries)?;
+        if !entries.is_empty() {
+            send.send(Update::Entries(entries))?;
+        }
+        if reported.replace(progress) != Some(progress) {
+            send.send(Update::Progress(progress))?;
+        }
+        if progress.done >= progress.total {
+            if !reader.is_growing() {
+                break;
+            }
+            thread::sleep(POLL);
+        }
+    }
+    Ok(())
+}

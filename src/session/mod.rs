@@ -1,0 +1,15 @@
+//! Starts a source of events with its recording and its gate, and starts another when the operator forks.
+
+mod files;
+mod host;
+mod live;
+mod plan;
+mod run;
+mod verdict;
+
+pub use files::{load, open};
+pub use host::Sessions;
+pub use live::{Ended, Handle, Live, Options, Session, launch};
+pub use plan::{Plan, Recorded};
+pub use run::start;
+pub use verdict::{Exit, code};

@@ -1,0 +1,152 @@
+//! Starts the runtime: a run, a replay, a resume or a fork.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use tokio::sync::mpsc::unbounded_channel;
+
+use super::{Ended, Live, Options, Plan, Session, files, launch};
+use crate::{
+    event::{Body, Chart, Event, Json, Mode, Server, Status},
+    feed::Update,
+    gate::{Gate, Halt, Rules},
+    recording::{Recorder, store::Sequel},
+    replay::Effects,
+    runtime::{Rerun, Runtime, Setup, model::Models, tools::Toolbox},
+    scenario::{Action, Scenario},
+    text::Secrets,
+};
+
+/// Checks what can be checked at once, such as keys, and leaves servers for after the first frame.
+pub fn start(mut plan: Plan, mut options: Options) -> Result<Session> {
+    plan.inherit(&mut options)?;
+    options.stays &= plan.mode != Mode::Replay;
+    ensure!(
+        plan.prompt.is_some() || options.stays,
+        "there is no prompt; give one after the scenario, or set `prompt` in it"
+    );
+    let data = plan.header_data(&options);
+    if let Some(max_cost) = options.max_cost {
+        Arc::make_mut(&mut plan.scenario).limits.cost = Some(max_cost);
+    }
+    let secrets = Secrets::default();
+    let models = Arc::new(Models::new(plan.scenario.clone(), secrets.clone()));
+    if plan.mode != Mode::Replay {
+        plan.models().iter().try_for_each(|model| models.check(model))?;
+    }
+    let effects = Effects::default();
+    for sibling in &plan.siblings {
+        effects.inherit(&files::load(sibling)?, true)?;
+    }
+    plan.from.iter().try_for_each(|from| effects.inherit(&from.loaded, plan.mode == Mode::Fork))?;
+
+    let (title, stays) = (plan.scenario.title.clone(), options.stays);
+    let about = (plan.mode, &*title, plan.from.as_ref().map(|from| from.origin()));
+    launch(about, data, options, move |live| {
+        effects.hand_over(&live.recorder);
+        run(plan, live, (models, secrets), effects, stays)
+    })
+}
+
+async fn run(
+    plan: Plan,
+    mut live: Live,
+    (models, secrets): (Arc<Models>, Secrets),
+    effects: Effects,
+    stays: bool,
+) -> Result<Ended, Halt> {
+    let bad_input = |error: anyhow::Error| Halt::BadInput(format!("{error:#}"));
+    if plan.mode == Mode::Resume {
+        rehearse(&plan, &models).await?;
+    }
+    let toolbox = Arc::new(match plan.mode {
+        Mode::Replay => recorded_toolbox(&plan).map_err(|error| Halt::Differs(0, format!("{error:#}")))?,
+        _ => live_toolbox(&plan, &live, &models, secrets).await.map_err(bad_input)?,
+    });
+    for (name, list) in toolbox.lists() {
+        live.recorder.record(Event::new(Server { name: name.clone() }), Body::data(list.clone()));
+    }
+    live.recorder.record(Event::new(Chart {}), Body::data(Json::of(&toolbox.chart())));
+
+    let sequel = plan.from.as_ref().filter(|_| plan.mode == Mode::Resume).map(|from| Sequel::of(&from.origin().live));
+    let rerun = rerun(&plan, plan.mode, sequel.transpose().map_err(bad_input)?);
+    let (scenario, recorder, gate) = (plan.scenario.clone(), live.recorder.clone(), live.gate.clone());
+    let setup = Setup { scenario, models, toolbox: toolbox.clone(), recorder, gate, effects, rerun };
+    let outcome = Runtime::new(setup).map_err(bad_input)?.drive(plan.prompt.clone(), &mut live.commands, stays).await;
+    toolbox.stop().await;
+    match (outcome, &plan.from) {
+        (Ok(()), _) => Ok(Ended { status: live.recorder.tree().status(), code: None }),
+        // A stop for the whole tree leaves no results behind, so its replay just runs out of record.
+        (Err(Halt::EndOfRecording), Some(from)) if from.loaded.tree.status() == Status::Failed => {
+            let reason = from.loaded.tree.finished().map(|row| from.loaded.body(row)).transpose()?;
+            Err(Halt::Limit(reason.unwrap_or_default().text))
+        }
+        (Err(halt), _) => Err(halt),
+    }
+}
+
+fn rerun(plan: &Plan, mode: Mode, sequel: Option<Sequel>) -> Option<Rerun> {
+    let mut rerun =
+        Rerun::new(mode, plan.from.as_ref()?.loaded.clone(), plan.edit.clone(), plan.has_same_limits(), sequel);
+    rerun.retries = plan.mode != Mode::Replay;
+    Some(rerun)
+}
+
+fn recorded_toolbox(plan: &Plan) -> Result<Toolbox> {
+    Toolbox::offline(plan.scenario.clone(), &plan.from.as_ref().context("there is no recording")?.tool_lists()?)
+}
+
+async fn live_toolbox(plan: &Plan, live: &Live, models: &Models, secrets: Secrets) -> Result<Toolbox> {
+    if has_cost_limit(&plan.scenario) {
+        for model in plan.models() {
+            ensure!(
+                models.price(&model).is_some(),
+                "there is a cost limit, but no known price for {model}; set one under [prices]"
+            );
+        }
+    }
+    let servers: Vec<&str> = plan.scenario.used_servers().keys().map(|name| &***name).collect();
+    let (recorder, outputs) = (live.recorder.clone(), live.outputs.clone());
+    if !servers.is_empty() {
+        recorder.announce(Update::Waiting(format!("starting {}", servers.join(", "))));
+    }
+    let show = move |server: &str, text: &str| {
+        if outputs.push(server, text) {
+            recorder.announce(Update::Output);
+        }
+    };
+    let toolbox = Toolbox::start(plan.scenario.clone(), secrets, Arc::new(show)).await;
+    live.recorder.announce(Update::Waiting(String::new()));
+    toolbox
+}
+
+fn has_cost_limit(scenario: &Scenario) -> bool {
+    let limits_cost = |action: &Action| matches!(action, Action::Agent(delegation) if delegation.limits.cost.is_some());
+    scenario.limits.cost.is_some() || scenario.tools.values().any(|tool| limits_cost(&tool.action))
+}
+
+/// Replays into a scratch file first. Otherwise one branch could go live before another showed a mismatch.
+async fn rehearse(plan: &Plan, models: &Arc<Models>) -> Result<(), Halt> {
+    if plan.from.as_ref().is_none_or(|from| from.loaded.tree.runs().len() == 0) {
+        return Ok(());
+    }
+    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let about = (Mode::Replay, "", None);
+    let recorder =
+        Arc::new(Recorder::create(&folder.path().join("rehearsal"), about, Json::of(&()), unbounded_channel().0)?);
+    let setup = Setup {
+        scenario: plan.scenario.clone(),
+        models: models.clone(),
+        toolbox: Arc::new(recorded_toolbox(plan).map_err(|error| Halt::Differs(0, format!("{error:#}")))?),
+        gate: Arc::new(Gate::new(recorder.clone(), Rules::default(), false, Box::new(|_| ()))),
+        recorder,
+        effects: Effects::default(),
+        rerun: rerun(plan, Mode::Replay, None),
+    };
+    match Runtime::new(setup)?.drive(plan.prompt.clone(), &mut unbounded_channel().1, false).await {
+        Err(Halt::Differs(seq, difference)) => {
+            Err(Halt::Differs(seq, format!("{difference}\n`bough fork` goes live from there")))
+        }
+        _ => Ok(()),
+    }
+}
