@@ -19,6 +19,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_pr
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::{ChildStderr, ChildStdin, ChildStdout, Command},
+    time::{sleep, sleep_until, timeout_at},
 };
 
 /// The most that [`output`] accepts on stdout.
@@ -173,7 +174,7 @@ pub enum Failure {
 pub async fn output(command: Command, input: &[u8], timeout: Duration) -> Result<Output, Failure> {
     let mut child = spawn(piped(command)).map_err(Failure::Start)?;
     let (mut stdin, stdout, mut stderr) = child.pipes();
-    let (mut out, mut err) = (Vec::new(), Vec::new());
+    let (mut out, mut err, deadline) = (Vec::new(), Vec::new(), tokio::time::Instant::now() + timeout);
     let write = async move {
         // A program need not read its input.
         _ = stdin.write_all(input).await;
@@ -188,10 +189,22 @@ pub async fn output(command: Command, input: &[u8], timeout: Duration) -> Result
         while read_tail(&mut stderr, &mut err).await? > 0 {}
         Ok(())
     };
-    let status = tokio::select! {
-        ended = async { tokio::try_join!(async { Ok(child.wait().await?) }, read, drain) } => ended?.0,
-        () = tokio::time::sleep(timeout) => return Err(Failure::TimedOut(timeout)),
+    let mut exit = None;
+    let wait = async {
+        exit = Some(child.wait().await?);
+        // A daemon that has left the group keeps the pipes open for ever.
+        sleep(2 * GRACE).await;
+        Ok::<_, Failure>(())
+    };
+    tokio::select! {
+        read = async { tokio::try_join!(read, drain) } => drop(read?),
+        waited = wait => waited?,
+        () = sleep_until(deadline) => return Err(Failure::TimedOut(timeout)),
         never = write => never,
+    };
+    let status = match exit {
+        Some(status) => status,
+        None => timeout_at(deadline, child.wait()).await.map_err(|_| Failure::TimedOut(timeout))??,
     };
     Ok(Output { status, stdout: String::from_utf8_lossy(&out).into(), stderr: String::from_utf8_lossy(&err).into() })
 }

@@ -6,6 +6,7 @@ use regex::Regex;
 use rmcp::{
     ServiceError,
     model::{CallToolRequestParams, CallToolResult, ContentBlock, JsonObject, ResourceContents, Tool},
+    transport::streamable_http_client::StreamableHttpError,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
@@ -13,7 +14,7 @@ use serde_json::{Number, Value};
 use super::{UNCERTAIN, server::Connection};
 use crate::{
     event::{Json, Name, Status},
-    text::one_line,
+    text::{Secrets, one_line},
 };
 
 /// What bough uses of a server's tool. Recordings hold lists of these, with the keys that MCP has.
@@ -29,19 +30,32 @@ pub struct Listed {
 }
 
 /// The same tools give the same text, in whatever order the server sent them and their keys.
-pub fn canonical(mut tools: Vec<Tool>) -> Json {
+pub fn canonical(mut tools: Vec<Tool>, secrets: &Secrets) -> Json {
     tools.sort_by(|a, b| a.name.cmp(&b.name));
     let listed = |tool: Tool| {
         let mut parameters = Value::Object((*tool.input_schema).clone());
         parameters.sort_all_objects();
+        mask_notes(&mut parameters, secrets);
         Listed {
             name: tool.name.into(),
-            description: tool.description.unwrap_or_default().into(),
+            description: secrets.mask(tool.description.unwrap_or_default().into()),
             parameters: Json::of(&parameters),
             read_only: tool.annotations.and_then(|hints| hints.read_only_hint).unwrap_or(false),
         }
     };
     Json::of(&tools.into_iter().map(listed).collect::<Vec<_>>())
+}
+
+/// A server may quote its own settings in a schema. The names and constraints must stay, or calls would break.
+fn mask_notes(schema: &mut Value, secrets: &Secrets) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_notes(item, secrets)),
+        Value::Object(members) => members.iter_mut().for_each(|member| match (member.0.as_str(), member.1) {
+            ("default" | "description", Value::String(text)) => *text = secrets.mask(std::mem::take(text)),
+            (_, inner) => mask_notes(inner, secrets),
+        }),
+        _ => {}
+    }
 }
 
 pub async fn call(connection: &Connection, tool: &str, arguments: &Json, timeout: Duration) -> (Status, String) {
@@ -63,14 +77,30 @@ pub async fn call(connection: &Connection, tool: &str, arguments: &Json, timeout
         Ok(Err(ServiceError::TransportClosed)) => {
             (Status::Unknown, format!("{UNCERTAIN} During the call, {server} ended{}", connection.ending().await))
         }
-        Ok(Err(error)) => {
-            let cause = anyhow::Error::from(error).root_cause().to_string();
-            (Status::Unknown, format!("{server} gave no usable answer: {cause}. {UNCERTAIN}"))
-        }
+        Ok(Err(error)) => match not_sent(&error) {
+            Some(cause) => (Status::Failed, format!("the call was not sent to {server}: {cause}")),
+            None => {
+                (Status::Unknown, format!("{server} gave no usable answer: {}. {UNCERTAIN}", gist(&error.to_string())))
+            }
+        },
         Err(_) => {
             (Status::TimedOut, format!("{server} did not answer within {} s. {UNCERTAIN}", timeout.as_secs_f64()))
         }
     }
+}
+
+/// The cause, if the call certainly had no effect.
+fn not_sent(error: &ServiceError) -> Option<&'static str> {
+    let ServiceError::TransportSend(failure) = error else { return None };
+    match failure.error.downcast_ref::<StreamableHttpError<reqwest::Error>>()? {
+        StreamableHttpError::Client(error) if error.is_connect() => Some("it cannot be reached"),
+        _ => error.auth_challenge().map(|_| "it refuses the credentials"),
+    }
+}
+
+/// rmcp's errors nest several attempts and type names, of which only the end helps.
+pub fn gist(error: &str) -> &str {
+    error.rsplit("error: ").next().unwrap_or(error)
 }
 
 /// Parses the arguments for rmcp, unless that would change a number.

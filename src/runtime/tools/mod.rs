@@ -9,7 +9,7 @@ mod stderr;
 
 use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::{join_all, try_join_all};
 use indexmap::IndexMap;
 pub use offer::Offer;
@@ -62,8 +62,6 @@ impl Toolbox {
         }
         let (mut lists, mut connections) = (IndexMap::new(), HashMap::new());
         for (connection, list) in try_join_all(starts).await? {
-            // A description may quote the server's settings.
-            let list = Json::parse(&secrets.mask(list.to_string())).unwrap_or(list);
             lists.insert(connection.name.clone(), list);
             connections.insert(connection.name.clone(), connection);
         }
@@ -72,6 +70,7 @@ impl Toolbox {
 
     /// For a replay: takes each server's tools from `lists`, starts no process and reads no variable.
     pub fn offline(scenario: Arc<Scenario>, lists: &IndexMap<Name, Json>) -> Result<Self> {
+        ensure!(scenario.agents.contains_key(&scenario.root), "there is no agent `{}`", scenario.root);
         Ok(Self {
             offers: offer::all(&scenario, lists)?,
             scenario,

@@ -81,7 +81,10 @@ impl Catalogue<'_> {
 
     fn find(&self, entry: &Name) -> Result<Vec<&Arc<Offer>>> {
         let Some((server, pattern)) = self.scenario.server_of(entry) else {
-            return Ok(vec![self.own.get(entry).context("there is no such tool")?]);
+            // A scenario from a recording has not been validated.
+            let is_sound =
+                |offer: &&Arc<Offer>| offer.delegation.iter().all(|to| self.scenario.agents.contains_key(&to.agent));
+            return Ok(vec![self.own.get(entry).filter(is_sound).context("there is no such tool or agent")?]);
         };
         let (served, matcher) = (&self.served[server], WildMatch::new(pattern));
         let found: Vec<_> = served.iter().filter(|offer| matcher.matches(&offer.key)).collect();

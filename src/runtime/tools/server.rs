@@ -6,11 +6,10 @@ use anyhow::{Context, Result, anyhow, bail};
 use reqwest::{
     Url,
     header::{HeaderName, HeaderValue},
-    redirect::{Attempt, Policy},
 };
 use rmcp::{
     RoleClient,
-    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
+    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool},
     service::{ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
         IntoTransport, StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
@@ -26,6 +25,7 @@ use super::{
 };
 use crate::{
     event::{Json, Name},
+    http,
     process::{self, Child},
     scenario::Server,
     text::{Secrets, one_line},
@@ -56,7 +56,7 @@ impl Endpoint {
             return Ok(Self::Stdio(Program::new(&words, &server.env, &folder, secrets)?));
         }
         let url = server.url.as_deref().context("it has neither `command` nor `url`")?;
-        let url = expand_value("", url, secrets)?.parse().context("its `url` is not valid")?;
+        let url = http::base_url(&expand_value("", url, secrets)?).context("bad `url`")?;
         let header = |(name, value): (&String, &String)| {
             let invalid = || format!("the header `{name}` is not valid");
             let mut value: HeaderValue = expand_value(name, value, secrets)?.trim().parse().with_context(invalid)?;
@@ -79,7 +79,7 @@ impl Endpoint {
                 let spawned = process::spawn(process::piped(program.command()));
                 let mut child = spawned.with_context(|| format!("cannot run `{}`", program.name))?;
                 let (stdin, stdout, stderr) = child.pipes();
-                let process = Process::watch(child, stderr, name.clone(), secrets, output);
+                let process = Process::watch(child, stderr, name.clone(), secrets.clone(), output);
                 match greet((stdout, stdin), patience).await {
                     Ok(ready) => (Some(process), ready),
                     Err(error) => bail!("{error:#}{}", process.stop().await),
@@ -87,15 +87,15 @@ impl Endpoint {
             }
             Self::Http(url, headers) => {
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-                let transport = StreamableHttpClientTransport::with_client(http_client(&url)?, config);
+                let transport = StreamableHttpClientTransport::with_client(http::client(&url)?, config);
                 (None, greet(transport, patience).await.map_err(|error| explain(&url, &error, &secrets))?)
             }
         };
-        Ok((Connection { name, client, process }, tools))
+        Ok((Connection { name, client, process }, mcp::canonical(tools, &secrets)))
     }
 }
 
-async fn greet<E, A>(transport: impl IntoTransport<RoleClient, E, A>, patience: Duration) -> Result<(Client, Json)>
+async fn greet<E, A>(transport: impl IntoTransport<RoleClient, E, A>, patience: Duration) -> Result<(Client, Vec<Tool>)>
 where
     E: std::error::Error + Send + Sync + 'static,
 {
@@ -107,29 +107,15 @@ where
     let greeting = async {
         let client = us.serve_with_lifecycle(transport, lifecycle).await?;
         let tools = client.list_all_tools().await.context("cannot list its tools")?;
-        Ok((client, mcp::canonical(tools)))
+        Ok((client, tools))
     };
     let late = |_| anyhow!("no answer within {} s, which `start_timeout` can raise", patience.as_secs_f64());
     timeout(patience, greeting).await.map_err(late)?
 }
 
-fn http_client(url: &Url) -> Result<reqwest::Client> {
-    // Any other redirect would lose the message, or hand the headers to another host.
-    let origin = url.origin();
-    let redirect = move |attempt: Attempt| {
-        let safe = matches!(attempt.status().as_u16(), 307 | 308) && attempt.url().origin() == origin;
-        if safe && attempt.previous().len() < 5 { attempt.follow() } else { attempt.stop() }
-    };
-    // A call cannot be retried, so it must not go out on a connection that the server has just closed.
-    let builder = reqwest::Client::builder().redirect(Policy::custom(redirect)).pool_max_idle_per_host(0);
-    let local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-    Ok(if local { builder.no_proxy() } else { builder }.build()?)
-}
-
-/// rmcp's errors nest several attempts and type names, of which only the end helps.
 fn explain(url: &Url, error: &anyhow::Error, secrets: &Secrets) -> anyhow::Error {
     let whole = format!("{error:#}");
-    let cause = secrets.mask(whole.rsplit("error: ").next().unwrap_or(&whole).into());
+    let cause = secrets.mask(mcp::gist(&whole).into());
     let wrong_path = ["404", "405"].iter().any(|status| whole.contains(&format!("HTTP {status}")));
     let hint = if wrong_path { "; bough speaks streamable HTTP, whose address usually ends in /mcp" } else { "" };
     anyhow!("{}: {}{hint}", url.origin().ascii_serialization(), one_line(&cause, 300))
