@@ -2,3 +2,4 @@
 
 pub mod mock;
 mod providers;
+pub mod sandbox;
