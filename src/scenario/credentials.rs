@@ -96,7 +96,8 @@ fn rewrite(text: &str, setting: &str, literal: impl Fn(&str) -> String) -> Strin
 /// The parts of a variable's or a header's value that may be credentials. Paths and ordinary words are none.
 pub fn credentials_in<'v>(name: &str, value: &'v str) -> Vec<&'v str> {
     let whole = if is_sensitive(name) {
-        !value.is_empty() && !(value.contains('/') && Path::new(value).exists())
+        let is_path = value.contains('/') && Path::new(value).exists();
+        !is_path && !value.is_empty()
     } else {
         looks_random(value)
     };

@@ -15,9 +15,11 @@ use super::{
 };
 
 impl Scenario {
-    /// Reads and validates a scenario, without reading any variable. `model` replaces every agent's.
+    /// Reads and validates a scenario, without reading any variable. A folder stands for its `scenario.toml`.
+    /// `model` replaces every agent's.
     pub fn load(path: impl AsRef<Path>, model: Option<&str>) -> Result<Self> {
         let path = path.as_ref();
+        let path = &if path.is_dir() { path.join("scenario.toml") } else { path.into() };
         let source = Source::read(path)?;
         let file = path::absolute(path).context("cannot find the current folder")?;
         let folder = file.parent().unwrap_or(&file).to_owned();
