@@ -77,6 +77,11 @@ impl Front {
         headless::print(feed, style, || self.sessions.interrupt())
     }
 
+    /// `None` if a signal came first.
+    pub fn until_signal<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.runtime.block_on(self.quit.run_until_cancelled(work))
+    }
+
     pub fn exits(&self) -> Vec<Exit> {
         self.runtime.block_on(self.sessions.exits())
     }

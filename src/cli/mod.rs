@@ -1,8 +1,10 @@
 //! The command line.
 
+mod check;
 mod flags;
 mod front;
 mod headless;
+mod init;
 mod rerun;
 mod trials;
 
@@ -23,7 +25,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::{
     process,
-    scenario::Scenario,
+    scenario::{Scenario, json_schema},
     session::{self, Plan, code},
     text::visible,
     tui,
@@ -78,6 +80,8 @@ Examples:
         #[command(flatten)]
         flags: RunFlags,
     },
+    Check(check::Check),
+    Init(init::Init),
     /// Browse a recording, a transcript or a trace, and follow it if it grows; or pick one from a folder
     Open {
         file: PathBuf,
@@ -85,6 +89,8 @@ Examples:
     Replay(rerun::Replay),
     Resume(rerun::Resume),
     Fork(rerun::Fork),
+    /// Print the JSON Schema of a scenario file, for editors
+    Schema,
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  bough completions bash > ~/.local/share/bash-completion/completions/bough")]
     Completions {
@@ -133,6 +139,9 @@ fn execute(cli: Cli) -> Result<u8> {
         Some(Command::Run { scenario, prompt, model, flags }) => {
             flags.run(Plan::run(Scenario::load(scenario, model.as_deref())?, model, prompt), screen)
         }
+        Some(Command::Check(check)) => check.execute(screen),
+        Some(Command::Init(init)) => init.execute(),
+        Some(Command::Schema) => Ok(io::stdout().write_all(json_schema().as_bytes()).map(|()| code::DONE)?),
         Some(Command::Replay(replay)) => replay.execute(screen),
         Some(Command::Resume(resume)) => resume.execute(screen),
         Some(Command::Fork(fork)) => fork.execute(screen),

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Action, Agent, Delegation, Memory, Tool,
+    Action, Agent, Delegation, Memory, Scenario, Tool,
     file::{self, Object, Seconds},
     source::Place,
 };
@@ -14,6 +14,14 @@ use crate::event::{Json, Name};
 pub const RESERVED_NAMES: [&str; 2] = ["finish", "transfer_to_agent"];
 /// Seconds.
 pub(super) const CALL_TIMEOUT: f64 = 120.0;
+
+impl Scenario {
+    /// For the whole tree, or on any delegation.
+    pub fn has_cost_limit(&self) -> bool {
+        let limits_cost = |tool: &Tool| matches!(&tool.action, Action::Agent(to) if to.limits.cost.is_some());
+        self.limits.cost.is_some() || self.tools.values().any(limits_cost)
+    }
+}
 
 /// Whether all four protocols accept this as the name of a tool.
 fn is_tool_name(name: &str) -> bool {

@@ -13,7 +13,6 @@ use crate::{
     recording::{Recorder, store::Sequel},
     replay::Effects,
     runtime::{Rerun, Runtime, Setup, model::Models, tools::Toolbox},
-    scenario::{Action, Scenario},
     text::Secrets,
 };
 
@@ -97,14 +96,7 @@ fn recorded_toolbox(plan: &Plan) -> Result<Toolbox> {
 }
 
 async fn live_toolbox(plan: &Plan, live: &Live, models: &Models, secrets: Secrets) -> Result<Toolbox> {
-    if has_cost_limit(&plan.scenario) {
-        for model in plan.models() {
-            ensure!(
-                models.price(&model).is_some(),
-                "there is a cost limit, but no known price for {model}; set one under [prices]"
-            );
-        }
-    }
+    plan.models().iter().try_for_each(|model| models.check_price(model))?;
     let servers: Vec<&str> = plan.scenario.used_servers().keys().map(|name| &***name).collect();
     let (recorder, outputs) = (live.recorder.clone(), live.outputs.clone());
     if !servers.is_empty() {
@@ -118,11 +110,6 @@ async fn live_toolbox(plan: &Plan, live: &Live, models: &Models, secrets: Secret
     let toolbox = Toolbox::start(plan.scenario.clone(), secrets, Arc::new(show)).await;
     live.recorder.announce(Update::Waiting(String::new()));
     toolbox
-}
-
-fn has_cost_limit(scenario: &Scenario) -> bool {
-    let limits_cost = |action: &Action| matches!(action, Action::Agent(delegation) if delegation.limits.cost.is_some());
-    scenario.limits.cost.is_some() || scenario.tools.values().any(|tool| limits_cost(&tool.action))
 }
 
 /// Replays into a scratch file first. Otherwise one branch could go live before another showed a mismatch.

@@ -7,7 +7,7 @@ mod script;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -51,6 +51,13 @@ impl Models {
     /// Whether a live run could ask this model. From here on its credentials are masked.
     pub fn check(&self, model: &str) -> Result<()> {
         if model == SCRIPT { Ok(()) } else { self.endpoint(model).map(drop) }
+    }
+
+    /// A cost limit could not hold for a model with no price.
+    pub fn check_price(&self, model: &str) -> Result<()> {
+        let is_unlimited = self.scenario.has_cost_limit() && self.price(model).is_none();
+        ensure!(!is_unlimited, "there is a cost limit, but no known price for {model}; set one under [prices]");
+        Ok(())
     }
 
     /// An agent's request, before its first message. Reads no variable.
