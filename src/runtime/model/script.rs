@@ -21,7 +21,8 @@ pub fn request(agent: &Agent, tools: &[ToolSpec]) -> Result<Request> {
 }
 
 pub async fn play(script: &Script, request: &Request, on_delta: &mut OnDelta<'_>) -> Reply {
-    let conversation: Vec<_> = request.messages.iter().map(|message| wire::describe(PROTOCOL, message)).collect();
+    let messages = request.system.iter().chain(&request.messages);
+    let conversation: Vec<_> = messages.map(|message| wire::describe(PROTOCOL, message)).collect();
     let reply = script.reply(&conversation);
     let thoughts = reply.reasoning.split_inclusive(' ').map(|word| ("", word));
     let words: Vec<_> = thoughts.chain(reply.text.split_inclusive(' ').map(|word| (word, ""))).collect();
@@ -36,7 +37,7 @@ pub async fn play(script: &Script, request: &Request, on_delta: &mut OnDelta<'_>
         return Reply::failed(Stop::Rejected, error);
     }
     let call = |(n, (name, arguments)): (usize, (String, Json))| ToolCall {
-        id: Some(format!("call_{}_{}", conversation.len(), n + 1)),
+        id: Some(format!("call_{}_{}", request.messages.len(), n + 1)),
         name,
         arguments: arguments.to_string(),
     };
