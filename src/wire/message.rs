@@ -88,6 +88,18 @@ pub fn results(protocol: Protocol, results: &[ToolResult]) -> Vec<Json> {
     if results.is_empty() { Vec::new() } else { dialect(protocol).results(results) }
 }
 
+impl Part {
+    /// Its words, without ids.
+    pub fn into_text(self) -> String {
+        match self {
+            Self::Text(text) | Self::Reasoning(text) => text,
+            Self::Call(call) => format!("{} {}", call.name, call.arguments),
+            Self::Result(result) => result.text,
+            Self::Other(what) => format!("[{what}]"),
+        }
+    }
+}
+
 impl ToolCall {
     pub fn answered(&self, text: impl Into<String>, is_error: bool) -> ToolResult {
         ToolResult { id: self.id.clone(), name: self.name.clone(), text: text.into(), is_error }
@@ -106,6 +118,15 @@ impl ToolSpec {
 }
 
 impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::User => "user",
+            Self::Assistant => "assistant",
+            Self::Tool => "tool",
+        }
+    }
+
     pub(super) fn read(message: &Fields) -> Self {
         match &*message.text("role") {
             "system" | "developer" => Self::System,
