@@ -1,11 +1,14 @@
 //! The command line.
 
 mod check;
+mod diff;
+mod export;
 mod flags;
 mod front;
 mod headless;
 mod init;
 mod rerun;
+mod show;
 mod trials;
 
 use std::{
@@ -86,11 +89,14 @@ Examples:
     Open {
         file: PathBuf,
     },
+    Show(show::Show),
     Replay(rerun::Replay),
     Resume(rerun::Resume),
     Fork(rerun::Fork),
     /// Print the JSON Schema of a scenario file, for editors
     Schema,
+    Diff(diff::Diff),
+    Export(export::Export),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  bough completions bash > ~/.local/share/bash-completion/completions/bough")]
     Completions {
@@ -142,6 +148,9 @@ fn execute(cli: Cli) -> Result<u8> {
         Some(Command::Check(check)) => check.execute(screen),
         Some(Command::Init(init)) => init.execute(),
         Some(Command::Schema) => Ok(io::stdout().write_all(json_schema().as_bytes()).map(|()| code::DONE)?),
+        Some(Command::Show(show)) => show.execute(),
+        Some(Command::Diff(diff)) => diff.execute(screen),
+        Some(Command::Export(export)) => export.execute(),
         Some(Command::Replay(replay)) => replay.execute(screen),
         Some(Command::Resume(resume)) => resume.execute(screen),
         Some(Command::Fork(fork)) => fork.execute(screen),

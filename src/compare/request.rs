@@ -4,7 +4,7 @@ use super::{excerpts, outline::canonical};
 use crate::{
     event::{Json, Protocol},
     text::one_line,
-    wire::{self, Part, Request, Role},
+    wire::{self, Part, Request},
 };
 
 const WIDTH: usize = 240;
@@ -66,12 +66,7 @@ fn messages(both: [&Request; 2]) -> Option<String> {
     let compare = |text: fn(Protocol, &Json) -> String| {
         changed().find_map(|(at, messages)| {
             let protocol = both[0].protocol;
-            let role = match wire::describe(protocol, messages[1].or(messages[0])?).0 {
-                Role::System => "system",
-                Role::User => "user",
-                Role::Assistant => "assistant",
-                Role::Tool => "tool result",
-            };
+            let role = wire::describe(protocol, messages[1].or(messages[0])?).0.name();
             let what = format!("message {} of {count} ({role}) {}", at + 1, how(messages.map(|it| it.is_some())));
             differing(&what, messages.map(|message| message.map(|it| text(protocol, it)).unwrap_or_default()))
         })
@@ -81,13 +76,7 @@ fn messages(both: [&Request; 2]) -> Option<String> {
 }
 
 fn wording(protocol: Protocol, message: &Json) -> String {
-    let parts = wire::describe(protocol, message).1.into_iter().map(|part| match part {
-        Part::Text(text) | Part::Reasoning(text) => text,
-        Part::Call(call) => format!("{} {}", call.name, call.arguments),
-        Part::Result(result) => result.text,
-        Part::Other(what) => format!("[{what}]"),
-    });
-    parts.collect::<Vec<_>>().join("\n")
+    wire::describe(protocol, message).1.into_iter().map(Part::into_text).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]
@@ -105,7 +94,7 @@ mod tests {
             ("brief", "kind", "the instructions differ:\n- Be brief.\n+ Be kind."),
             ("Looks", "Sees", "the tool `look` differs:\n- Looks. {}\n+ Sees. {}"),
             ("\"look\"", "\"see\"", "the tool `look` is gone:\n- Looks. {}"),
-            ("Sun", "Hail\\u001b", "message 1 of 1 (tool result) differs:\n- Sun\n+ Hail\\x1b"),
+            ("Sun", "Hail\\u001b", "message 1 of 1 (tool) differs:\n- Sun\n+ Hail\\x1b"),
             ("Sun\"}", r#"Sun"}, {"role": "user", "content": "Go"}"#, "message 2 of 2 (user) is new:\n+ Go"),
             ("small", "small", "the requests are the same"),
         ] {

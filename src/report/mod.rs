@@ -1,6 +1,7 @@
 //! A tree as text, as JSON, and in formats for other people's tools. `docs/reports.md` describes each.
 
 pub mod diff;
+pub mod export;
 mod page;
 mod progress;
 mod spending;

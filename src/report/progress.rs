@@ -1,8 +1,8 @@
 //! One line for an event, as progress when there is no screen.
 
-use super::words::{arguments, glyph, name, status_words};
+use super::words::{arguments, decision, glyph, name, status_words};
 use crate::{
-    event::{Bodies, Decided, Decider, Held, Kind, Stage, Status, Verdict},
+    event::{Bodies, Decided, Held, Kind, Stage, Status, Verdict},
     text::{duration, one_line},
     tree::{Row, Tree},
 };
@@ -32,7 +32,9 @@ pub fn describe(tree: &Tree, row: Row, bodies: &dyn Bodies) -> Option<String> {
         }
         Kind::Held(held) if held.stage == Stage::Call => ("◆", waits(held, &tool()), arguments(&body(), WIDTH)),
         Kind::Held(held) => ("◆", waits(held, &tool()), text()),
-        Kind::Decided(decided) => ("◇", "goes on".into(), decision(decided, &tool())?),
+        Kind::Decided(decided) if lets_go(decided) => {
+            ("◇", "goes on".into(), joined(&[&tool(), &decision(decided)], " "))
+        }
         Kind::End(end) => (glyph(end.status), status_words(end.status), text()),
         Kind::Note(note) => (if note.error || note.warning { "!" } else { "·" }, String::new(), text()),
         Kind::Rejected(rejected) => ("!", "command rejected".into(), one_line(&rejected.reason, WIDTH)),
@@ -60,18 +62,7 @@ fn waits(held: &Held, tool: &str) -> String {
 }
 
 /// A denial or an answer is told by its result.
-fn decision(decided: &Decided, tool: &str) -> Option<String> {
-    let verdict = match decided.verdict {
-        Verdict::Approved if decided.hold.is_some() => "approved",
-        Verdict::Edited => "edited",
-        Verdict::Raised => "limit raised",
-        _ => return None,
-    };
-    let by = match decided.by {
-        Decider::Operator => "by the operator",
-        Decider::Rule => "by a rule",
-        Decider::Fork => "by the fork",
-        Decider::Nobody => "",
-    };
-    Some(joined(&[tool, verdict, by], " "))
+fn lets_go(decided: &Decided) -> bool {
+    let ends_a_wait = decided.verdict == Verdict::Approved && decided.hold.is_some();
+    ends_a_wait || matches!(decided.verdict, Verdict::Edited | Verdict::Raised)
 }

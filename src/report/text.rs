@@ -10,9 +10,9 @@ use super::{
     words::{self, glyph, name, status_words},
 };
 use crate::{
-    event::{Body, Kind, Status},
-    text::{count, dollars, duration, one_line, plural, visible},
-    tree::{CallNode, Finding, Loaded, Node, Row, RunNode, Symptom, Totals, Tree},
+    event::{Body, Status},
+    text::{duration, one_line, plural, visible},
+    tree::{CallNode, Finding, Loaded, Node, Row, RunNode, Symptom, Tree},
 };
 
 /// A run with more calls than this lists its first failures, and the rest as one line.
@@ -58,32 +58,16 @@ impl<'a> Report<'a> {
     }
 
     fn totals(&mut self, elapsed: u64) -> Result<()> {
-        let (tree, totals, status) = (self.tree, self.tree.totals(), self.tree.status());
-        let title = tree.header().map(|header| name(&header.title) + "  ").unwrap_or_default();
-        let mut counts = vec![
-            duration(elapsed),
-            plural(tree.runs().filter(|run| !run.loose).count(), "agent run"),
-            plural(totals.model_calls, "model call"),
-            plural(totals.tool_calls, "tool call"),
-        ];
-        counts.extend((totals.errors > 0).then(|| plural(totals.errors, "error")));
-        let (state, counts) = (format!("{} {}  ", glyph(status), status.name()), counts.join(" · "));
+        let (tree, status) = (self.tree, self.tree.status());
+        let title = words::title(tree).map(|title| title + "  ").unwrap_or_default();
+        let state = format!("{} {}  ", glyph(status), status.name());
+        let counts = format!("{} · {}", duration(elapsed), words::counts(tree).join(" · "));
         self.page.line(&[(Tone::Strong, &title), (Tone::of(status), &state), (Tone::Plain, &counts)])?;
-        self.page.line(&[(Tone::Plain, &usage(totals))])?;
-
-        let missing = tree.runs().filter(|run| run.life.last() == Status::Missing).count();
-        let reason = tree.finished().map(|row| one_line(&self.body(row).text, 400));
-        let origin = tree.header().and_then(|header| header.origin.as_ref());
-        let notes = [
-            (Tone::Muted, origin.map(|origin| format!("made from {}", one_line(&origin.path, 400)))),
-            (Tone::Warning, reason.filter(|reason| !reason.is_empty())),
-            (Tone::Warning, (missing > 0).then(|| format!("no records of {}", plural(missing, "agent run")))),
-            (
-                Tone::Warning,
-                Some(self.loaded.damaged).filter(|&n| n > 0).map(|n| plural(n, "damaged line") + " skipped"),
-            ),
-        ];
-        notes.into_iter().try_for_each(|(tone, note)| note.map_or(Ok(()), |note| self.page.line(&[(tone, &note)])))
+        self.page.line(&[(Tone::Plain, &words::usage(tree.totals()))])?;
+        if let Some(origin) = tree.header().and_then(|header| header.origin.as_ref()) {
+            self.page.line(&[(Tone::Muted, &format!("made from {}", one_line(&origin.path, 400)))])?;
+        }
+        words::caveats(self.loaded).iter().try_for_each(|caveat| self.page.line(&[(Tone::Warning, caveat)]))
     }
 
     fn columns<'c>(&self, [time, own_tokens, own_cost, tokens, cost]: [&'c str; 5]) -> Vec<(&'c str, usize)> {
@@ -154,7 +138,7 @@ impl<'a> Report<'a> {
     }
 
     fn call(&mut self, guides: &str, call: &CallNode) -> Result<()> {
-        let edit = call.exec.filter(|&row| matches!(&self.tree.event(row).kind, Kind::Exec(exec) if exec.edited));
+        let edit = words::edit(self.tree, call);
         let arguments = words::arguments(&self.body(edit.unwrap_or(call.life.start())), self.page.layout.width);
         let marks = [(edit.is_some(), "edited"), (call.again.is_some(), "again")];
         self.node(guides, Node::Call(call.id), (Tone::Plain, &call.tool), marks, &arguments, Default::default())
@@ -239,14 +223,4 @@ impl<'a> Report<'a> {
         }
         self.page.rest(count - shown)
     }
-}
-
-fn usage(totals: &Totals) -> String {
-    let Some(usage) = totals.tokens() else { return "tokens and cost unknown".into() };
-    let cached = if usage.cache_read > 0 { format!(", {} of them cached", count(usage.cache_read)) } else { "".into() };
-    let (input, output) = (count(usage.input), count(usage.output));
-    let cost = Some(totals.cost_text()).filter(|cost| cost != "?").unwrap_or_else(|| "cost unknown".into());
-    let saved = Some(totals.saved()).filter(|&saved| saved > 0.0);
-    let saved = saved.map(|saved| format!(", of which {} was replayed and not paid again", dollars(saved)));
-    format!("{} tokens ({input} in{cached}; {output} out) · {cost}{}", totals.tokens_text(), saved.unwrap_or_default())
 }

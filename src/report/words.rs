@@ -1,9 +1,9 @@
 //! The few words and signs that every report uses for the same things.
 
 use crate::{
-    event::{Body, Kind, Micros, Status},
-    text::one_line,
-    tree::{Node, RunNode, Tree},
+    event::{Body, Decided, Decider, Kind, Micros, Mode, Status, Verdict},
+    text::{count, dollars, one_line, plural},
+    tree::{CallNode, Loaded, Node, Row, RunNode, Totals, Tree},
 };
 
 pub fn glyph(status: Status) -> &'static str {
@@ -53,4 +53,59 @@ pub fn status(tree: &Tree, node: Node) -> Status {
 pub fn time_taken(tree: &Tree, node: Node) -> Option<Micros> {
     let (start, end) = tree.now().interval(node)?;
     end.filter(|_| start > 0 && status(tree, node) != Status::Missing).map(|end| end - start)
+}
+
+/// The row with a call's arguments, if they are not those that the model wrote.
+pub fn edit(tree: &Tree, call: &CallNode) -> Option<Row> {
+    call.exec.filter(|&row| matches!(&tree.event(row).kind, Kind::Exec(exec) if exec.edited))
+}
+
+pub fn title(tree: &Tree) -> Option<String> {
+    tree.header().map(|header| name(&header.title)).filter(|title| !title.is_empty())
+}
+
+pub fn counts(tree: &Tree) -> Vec<String> {
+    let (runs, totals) = (tree.runs().filter(|run| !run.loose).count(), tree.totals());
+    let counts =
+        [plural(runs, "agent run"), plural(totals.model_calls, "model call"), plural(totals.tool_calls, "tool call")];
+    counts.into_iter().chain((totals.errors > 0).then(|| plural(totals.errors, "error"))).collect()
+}
+
+pub fn usage(totals: &Totals) -> String {
+    let Some(usage) = totals.tokens() else { return "tokens and cost unknown".into() };
+    let cached = if usage.cache_read > 0 { format!(", {} of them cached", count(usage.cache_read)) } else { "".into() };
+    let (input, output) = (count(usage.input), count(usage.output));
+    let cost = Some(totals.cost_text()).filter(|cost| cost != "?").unwrap_or_else(|| "cost unknown".into());
+    let saved = Some(totals.saved()).filter(|&saved| saved > 0.0);
+    let saved = saved.map(|saved| format!(", of which {} was replayed and not paid again", dollars(saved)));
+    format!("{} tokens ({input} in{cached}; {output} out) · {cost}{}", totals.tokens_text(), saved.unwrap_or_default())
+}
+
+/// Why the session stopped early, and what the file lacks.
+pub fn caveats(Loaded { tree, bodies, damaged }: &Loaded) -> Vec<String> {
+    let missing = tree.runs().filter(|run| run.life.last() == Status::Missing).count();
+    let caveats = [
+        tree.finished().map(|row| one_line(&bodies.shown(tree.entry(row).body).text, 400)),
+        tree.header().filter(|header| header.mode == Mode::Excerpt).map(|_| "an excerpt, with content removed".into()),
+        (missing > 0).then(|| format!("no records of {}", plural(missing, "agent run"))),
+        (*damaged > 0).then(|| format!("{} skipped", plural(*damaged, "damaged line"))),
+    ];
+    caveats.into_iter().flatten().filter(|caveat| !caveat.is_empty()).collect()
+}
+
+pub fn decision(decided: &Decided) -> String {
+    let verdict = match decided.verdict {
+        Verdict::Approved => "approved",
+        Verdict::Edited => "edited",
+        Verdict::Denied => "denied",
+        Verdict::Answered => "answered",
+        Verdict::Raised => "limit raised",
+        Verdict::Expired => return "never decided".into(),
+    };
+    match decided.by {
+        Decider::Operator => format!("{verdict} by the operator"),
+        Decider::Rule => format!("{verdict} by a rule"),
+        Decider::Fork => format!("{verdict} by the fork"),
+        Decider::Nobody => format!("{verdict}, with nobody to ask"),
+    }
 }
