@@ -167,7 +167,17 @@ fn looks_random(value: &str) -> bool {
     let file_name = value.rsplit_once('.').is_some_and(|(_, extension)| extension.len() <= 7);
     let path = value.starts_with(['/', '.', '~']) || value.contains('/') && upper < 5;
     let date = value.get(..10).is_some_and(|start| start.parse::<jiff::civil::Date>().is_ok());
-    value.len() >= 12 && mixed && !value.contains([' ', ':', '$']) && !file_name && !path && !date
+    value.len() >= 12 && mixed && !value.contains([' ', ':', '$']) && !file_name && !path && !date && !is_worded(value)
+}
+
+/// A name such as `reports2027-prod` or `gpt-4o-mini`, unless it says that it is a secret.
+fn is_worded(value: &str) -> bool {
+    let is_word = |part: &str| {
+        let letters = part.trim_end_matches(|c: char| c.is_ascii_digit());
+        let is_plain = letters.len() <= 12 && letters.chars().skip(1).all(char::is_lowercase);
+        part.len() <= 2 || is_plain && part.len() - letters.len() <= 4
+    };
+    value.split(['-', '_']).all(is_word) && !is_sensitive(value)
 }
 
 #[cfg(test)]
@@ -181,7 +191,9 @@ mod tests {
             ("LEDGER", "bookings-2027.txt"),
             ("DATA", "data/run2027/out"),
             ("MODE", "production"),
-            ("REGION", "eu-central"),
+            ("REGION", "ap-southeast-2"),
+            ("MODEL", "gpt-4o-mini-2024-07-18"),
+            ("DB", "Customers2027"),
             ("SINCE", "2027-03-06T10"),
             ("AUTHOR", "A. N. Other"),
             ("KEY_FILE", "keys/service.pem"),
@@ -190,7 +202,12 @@ mod tests {
         for (name, value) in ordinary {
             assert_eq!(credentials_in(name, value), [""; 0], "{name}={value}");
         }
-        for (name, value) in [("DB_PASSWORD", "swordfish"), ("x-api-key", "/abc/def"), ("X", "ghp_16C7e42F292c69")] {
+        for (name, value) in [
+            ("DB_PASSWORD", "swordfish"),
+            ("x-api-key", "/abc/def"),
+            ("X", "ghp_16C7e42F292c69"),
+            ("X", "my-secret-123"),
+        ] {
             assert_eq!(credentials_in(name, value), [value]);
         }
         assert_eq!(credentials_in("DB", "postgres://app:p@ss@db/main?sslmode=require&apikey=abc"), ["p@ss", "abc"]);

@@ -73,7 +73,7 @@ fn explain(message: &str) -> (String, String) {
 /// What to write in place of `word`.
 pub fn choices<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
-    match closest(word, known.iter().copied()) {
+    match [word, &word.to_lowercase()].into_iter().find_map(|word| closest(word, known.iter().copied())) {
         Some(meant) => format!("did you mean `{meant}`?"),
         None if known.is_empty() => "none is defined".into(),
         None if known.len() > 20 => format!("expected one of `{}` and others", known[..20].join("`, `")),

@@ -158,4 +158,4 @@ def test_a_crash_leaves_the_outcome_unknown(tmp_path, server):
 
 def test_a_wrong_path_gets_a_hint(tmp_path, http_url):
     run = run_calls(tmp_path, f'url = "{http_url}"', ("add", "a = 1, b = 2"))
-    assert run.returncode == 2 and "usually ends in /mcp" in run.stderr
+    assert run.returncode == 2 and "HTTP 404" in run.stderr and "usually ends in /mcp" in run.stderr

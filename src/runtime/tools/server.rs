@@ -10,12 +10,20 @@ use reqwest::{
 use rmcp::{
     RoleClient,
     model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool},
-    service::{ClientLifecycleMode, ClientServiceExt, RunningService},
+    service::{
+        ClientInitializeError::{ConnectionClosed, LegacyFallbackFailed, TransportError},
+        ClientLifecycleMode, ClientServiceExt, RunningService,
+    },
     transport::{
         IntoTransport, StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
-use tokio::{process::ChildStderr, sync::watch, time::timeout};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, DuplexStream},
+    process::{ChildStderr, ChildStdout},
+    sync::watch,
+    time::{sleep, timeout},
+};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
@@ -80,9 +88,14 @@ impl Endpoint {
                 let mut child = spawned.with_context(|| format!("cannot run `{}`", program.name))?;
                 let (stdin, stdout, stderr) = child.pipes();
                 let process = Process::watch(child, stderr, name.clone(), secrets.clone(), output);
-                match greet((stdout, stdin), patience).await {
+                match greet((paced(stdout), stdin), patience).await {
                     Ok(ready) => (Some(process), ready),
-                    Err(error) => bail!("{error:#}{}", process.stop().await),
+                    Err(error) => match error.downcast_ref() {
+                        Some(ConnectionClosed(_) | TransportError { .. }) => {
+                            bail!("`{}` ended before it answered{}", program.name, process.stop().await)
+                        }
+                        _ => bail!("{error:#}{}", process.stop().await),
+                    },
                 }
             }
             Self::Http(url, headers) => {
@@ -105,12 +118,33 @@ where
     };
     let us = ClientConfig::new(ClientCapabilities::default(), Implementation::new("bough", env!("CARGO_PKG_VERSION")));
     let greeting = async {
-        let client = us.serve_with_lifecycle(transport, lifecycle).await?;
+        let client = us.serve_with_lifecycle(transport, lifecycle).await.map_err(|error| match error {
+            LegacyFallbackFailed { fallback, .. } => *fallback,
+            other => other,
+        })?;
         let tools = client.list_all_tools().await.context("cannot list its tools")?;
         Ok((client, tools))
     };
     let late = |_| anyhow!("no answer within {} s, which `start_timeout` can raise", patience.as_secs_f64());
     timeout(patience, greeting).await.map_err(late)?
+}
+
+/// Slows down a server that floods stdout, since each line costs a parse. A message is one line, however long.
+fn paced(mut stdout: ChildStdout) -> DuplexStream {
+    const CHUNK: usize = 8 << 10;
+    const LINES_A_MILLISECOND: usize = 64;
+    let (reader, mut writer) = tokio::io::duplex(CHUNK);
+    tokio::spawn(async move {
+        let mut chunk = vec![0; CHUNK];
+        while let Ok(length @ 1..) = stdout.read(&mut chunk).await
+            && writer.write_all(&chunk[..length]).await.is_ok()
+        {
+            if let pause @ 1.. = memchr::memchr_iter(b'\n', &chunk[..length]).count() / LINES_A_MILLISECOND {
+                sleep(Duration::from_millis(pause as u64)).await;
+            }
+        }
+    });
+    reader
 }
 
 fn explain(url: &Url, error: &anyhow::Error, secrets: &Secrets) -> anyhow::Error {

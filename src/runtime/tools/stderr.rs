@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use tokio::{
     io::AsyncRead,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 
 use crate::{process::read_tail, text::Secrets};
 
 const BATCH: Duration = Duration::from_millis(100);
+const PIPE_FULL: usize = 4 << 10;
 /// After this many bytes a server counts as noisy.
 const ALLOWANCE: usize = 1 << 20;
 
@@ -22,6 +23,10 @@ pub async fn forward(mut stream: impl AsyncRead + Unpin, secrets: &Secrets, outp
                 Ok(length @ 1..) => {
                     log.unsent += length;
                     due.get_or_insert_with(|| Instant::now() + log.pace().0);
+                    // Reading an endless flood at full speed would take a whole core.
+                    if length >= PIPE_FULL {
+                        sleep(Duration::from_millis(1)).await;
+                    }
                 }
                 _ => break,
             },
