@@ -16,6 +16,7 @@ pub mod replay;
 pub mod report;
 pub mod runtime;
 pub mod scenario;
+pub mod schema;
 pub mod session;
 pub mod text;
 pub mod tree;

@@ -3,7 +3,6 @@
 mod mcp;
 mod offer;
 mod program;
-mod schema;
 mod server;
 mod stderr;
 
@@ -14,7 +13,7 @@ use futures_util::future::{join_all, try_join_all};
 use indexmap::IndexMap;
 pub use offer::Offer;
 use program::Program;
-pub use schema::Schema;
+pub use crate::schema::Schema;
 use serde_json::Value;
 use server::{Connection, Endpoint};
 
