@@ -3,3 +3,6 @@
 pub mod mock;
 mod providers;
 pub mod sandbox;
+mod diff;
+mod export;
+mod show;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use opentelemetry_proto::tonic::{
     collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse},
     trace::v1::Span,
@@ -24,6 +24,13 @@ use crate::{
 const BATCH_BYTES: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(30);
 const PATH: &str = "/v1/traces";
+
+/// `google.rpc.Status`.
+#[derive(Message)]
+struct Refusal {
+    #[prost(string, tag = "2")]
+    message: String,
+}
 
 pub struct Collector {
     client: Client,
@@ -81,7 +88,11 @@ impl Collector {
         let mut response = sent.map_err(|error| anyhow!("{}{hint}", http::cause(error)))?;
         let (status, answer) = (response.status(), response.chunk().await.ok().flatten().unwrap_or_default());
         let quoted = |text: &str| one_line(&self.secrets.mask(text.into()), 300);
-        ensure!(status.is_success(), "it answered {status} {}", quoted(&String::from_utf8_lossy(&answer)));
+        if !status.is_success() {
+            let reason =
+                Refusal::decode(&*answer).map_or_else(|_| String::from_utf8_lossy(&answer).into(), |it| it.message);
+            bail!("it answered {status}: {}", quoted(&reason));
+        }
         // A web page here means the address of the collector's user interface, which drops the spans.
         let is_page = response.headers().get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
         ensure!(!is_page, "it answered with a web page; OTLP over HTTP is usually on port 4318");

@@ -18,8 +18,8 @@ pub use html::html;
 pub use otlp::otlp;
 
 use crate::{
-    event::{Body, Kind, RequestId, Response},
-    tree::{Loaded, Row},
+    event::{Body, Call, Kind, RequestId, Response},
+    tree::{Loaded, Row, Tree},
     wire::{self, Part, Role, ToolSpec},
 };
 
@@ -54,4 +54,14 @@ fn reply(loaded: &Loaded, request: RequestId) -> Result<(Option<(Row, &Response)
         Some((row, Kind::Response(response))) => Ok((Some((row, response)), loaded.body(row)?)),
         _ => Ok((None, excerpt::joined(loaded, &exchange.deltas)?)),
     }
+}
+
+/// The calls that the model made in answer to the request in that row.
+fn calls_of(tree: &Tree, request: Row) -> impl Iterator<Item = (Row, &Call)> {
+    let rows = tree.event(request).run.and_then(|run| tree.run(run)).map_or(&[][..], |run| &run.rows);
+    let later = rows[rows.partition_point(|&row| row <= request)..].iter().map(|&row| (row, &tree.event(row).kind));
+    later.take_while(|(_, kind)| !matches!(kind, Kind::Request(_))).filter_map(|(row, kind)| match kind {
+        Kind::Call(call) if call.again.is_none() => Some((row, call)),
+        _ => None,
+    })
 }

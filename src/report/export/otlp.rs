@@ -10,7 +10,7 @@ use opentelemetry_proto::tonic::{
 };
 
 use super::{
-    Addition, reply,
+    Addition, calls_of, reply,
     span::{Draft, Message, MessagePart, Tool, attribute},
 };
 use crate::{
@@ -131,7 +131,7 @@ impl Tracer<'_> {
 
         let Body { reasoning, text, .. } = body;
         let mut output = Message::from((Role::Assistant, vec![Part::Reasoning(reasoning), Part::Text(text)]));
-        let calls = response.map(|(row, _)| self.calls_after(run, row)).transpose()?.unwrap_or_default();
+        let calls: Vec<_> = calls_of(self.tree, row).map(|call| self.call_part(call)).collect::<Result<_>>()?;
         output.finish_reason = response.map(|(_, response)| finish_reason(response, !calls.is_empty()));
         output.parts.extend(calls);
         if let Some(((row, response), reason)) = response.zip(output.finish_reason) {
@@ -148,22 +148,10 @@ impl Tracer<'_> {
         Ok(span.0)
     }
 
-    /// The calls that a response asked for.
-    fn calls_after(self, run: &RunNode, response: Row) -> Result<Vec<MessagePart>> {
-        let later = run.rows[run.rows.partition_point(|&row| row <= response)..].iter();
-        let turn =
-            later.map(|&row| (row, &self.tree.event(row).kind)).take_while(|it| !matches!(it.1, Kind::Request(_)));
-        let calls = turn.filter_map(|(row, kind)| if let Kind::Call(call) = kind { Some((row, call)) } else { None });
-        let part = |(row, call): (Row, &Call)| {
-            let Body { arguments, text, .. } = self.loaded.body(row)?;
-            let arguments = arguments.or_else(|| (!text.is_empty()).then(|| Json::of(&text)));
-            Ok(MessagePart::ToolCall {
-                id: call.id.as_deref().map(String::from),
-                name: call.tool.to_string(),
-                arguments,
-            })
-        };
-        calls.filter(|(_, call)| call.again.is_none()).map(part).collect()
+    fn call_part(self, (row, call): (Row, &Call)) -> Result<MessagePart> {
+        let Body { arguments, text, .. } = self.loaded.body(row)?;
+        let arguments = arguments.or_else(|| (!text.is_empty()).then(|| Json::of(&text)));
+        Ok(MessagePart::ToolCall { id: call.id.as_deref().map(String::from), name: call.tool.to_string(), arguments })
     }
 
     /// What has no span of its own.

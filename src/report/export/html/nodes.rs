@@ -7,7 +7,7 @@ use crate::{
     event::{Body, Kind, Micros, Request, Status},
     report::{
         describe,
-        export::{Addition, reply},
+        export::{Addition, calls_of, reply},
         words::{self, name},
     },
     text::{count, dollars, one_line, visible},
@@ -189,8 +189,10 @@ impl<'a> Drawer<'a> {
         let status = end.and_then(|row| self.tree.status_of(row)).unwrap_or(Status::Unfinished);
         let mut node = self.node("model", "model", status, row, end);
         let error = response.and_then(|(_, response)| response.error.as_deref()).unwrap_or_default();
-        node.summary =
-            one_line([error, &text, &reasoning].into_iter().find(|it| !it.is_empty()).unwrap_or(""), SUMMARY);
+        let calls: Vec<_> = calls_of(self.tree, row).map(|(_, call)| &*call.tool).collect();
+        let calls = if calls.is_empty() { String::new() } else { format!("calls {}", calls.join(", ")) };
+        let gist = [error, &text, &calls, &reasoning].into_iter().find(|it| !it.trim().is_empty());
+        node.summary = one_line(gist.unwrap_or_default(), SUMMARY);
         node.fact("Model", &request.model);
         if let Some(totals) = end.and_then(|row| Totals::of(self.tree.event(row))) {
             (node.tokens, node.cost) = (totals.tokens_text(), totals.cost_text());
