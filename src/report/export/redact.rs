@@ -125,12 +125,17 @@ impl<'a> Redactor<'a> {
             return found;
         }
         for run in BASE64.find_iter(text) {
-            let value = match base64_text(run.as_str()) {
-                Some(decoded) if self.find(&decoded, depth + 1).is_empty() => continue,
-                None if !is_binary(run.as_str()) => continue,
-                decoded => decoded,
+            // In a path or a name, the base64 is only the last part of the run.
+            let last_part = run.start() + run.as_str().rfind(['/', '_', '-']).map_or(0, |at| at + 1);
+            let decode = |start| base64_text(&text[start..run.end()]).map(|decoded| (start..run.end(), decoded));
+            let (range, value) = match decode(run.start()) {
+                None if is_binary(run.as_str()) => (run.range(), None),
+                whole => match whole.or_else(|| (last_part > run.start()).then(|| decode(last_part))?) {
+                    Some((range, decoded)) if !self.find(&decoded, depth + 1).is_empty() => (range, Some(decoded)),
+                    _ => continue,
+                },
             };
-            found.push(Found { range: run.range(), value, depth });
+            found.push(Found { range, value, depth });
         }
         found
     }
@@ -246,6 +251,7 @@ mod tests {
         let harmless = STANDARD.encode("Dear guest,".repeat(20));
         let expected =
             ["[redacted-1]", "[redacted-1]", "data:image/png;base64,[258 bytes of binary data removed]", &harmless];
+        assert_eq!(texts(&["Kochi"], ["/city/S29jaGk="]), ["/city/[redacted-1]"]);
         assert_eq!(texts(&["Kochi"], [&letter, &wrapped, &image, &harmless]), expected);
     }
 
