@@ -1,10 +1,40 @@
 //! The screen: shows a tree, and turns keys into commands.
+//!
+//! [`App`] holds all of its state and never touches the terminal or a clock, so tests and benchmarks drive it as the
+//! loop below does.
 
-use std::{path::PathBuf, sync::Arc};
+mod app;
+mod detail;
+mod doc;
+mod draw;
+mod form;
+mod keys;
+mod page;
+mod picker;
+mod source;
+mod terminal;
+mod theme;
+mod view;
 
+use std::{
+    future::poll_fn,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+pub use app::{App, Effect};
+use crossterm::{event::EventStream, style::Colored};
+use futures_util::StreamExt;
+use terminal::Terminal;
+pub use terminal::restore_terminal;
 use tokio_util::sync::CancellationToken;
 
-use crate::feed::{Feed, Host};
+use crate::{
+    event::Micros,
+    feed::{Feed, Host},
+};
 
 /// What the screen opens with.
 pub enum Start {
@@ -19,16 +49,74 @@ pub struct Options {
     pub ascii: bool,
 }
 
-/// Runs until the operator quits or `quit` is cancelled. It blocks its thread while an editor or pager is open.
-pub async fn run(
-    _host: Arc<dyn Host>,
-    _start: Start,
-    _options: Options,
-    quit: CancellationToken,
-) -> anyhow::Result<()> {
-    quit.cancelled().await;
-    Ok(())
+/// How long loading and searching go on between two looks at the keyboard.
+const SLICE: Duration = Duration::from_millis(4);
+/// The least time between frames, after a key and otherwise.
+const KEY_GAP: Duration = Duration::from_millis(2);
+const NEWS_GAP: Duration = Duration::from_millis(25);
+
+/// Runs until the operator quits or `quit` is cancelled.
+pub async fn run(host: Arc<dyn Host>, start: Start, options: Options, quit: CancellationToken) -> Result<()> {
+    let (epoch, started) = (crate::recording::now(), Instant::now());
+    let now = || epoch + started.elapsed().as_micros() as Micros;
+    let mut app = App::new(host, start, options);
+    app.has_colour = !Colored::ansi_color_disabled();
+    let mut terminal = Terminal::new()?;
+    let mut keys = EventStream::new();
+    let (mut due, mut rested) = (Some(Instant::now()), Instant::now());
+    loop {
+        app.work(Instant::now() + SLICE);
+        while let Some(effect) = app.next_effect() {
+            if effect == Effect::Quit {
+                return Ok(());
+            }
+            if effect.needs_terminal() {
+                // Even unpolled, the stream would take an editor's keys.
+                drop(keys);
+                perform(effect, &mut app, &mut terminal, &quit).await;
+                keys = EventStream::new();
+            } else {
+                perform(effect, &mut app, &mut terminal, &quit).await;
+            }
+        }
+        if app.has_changed() {
+            due = Some(due.map_or(rested, |due| due.min(rested)));
+        }
+        if due.is_some_and(|due| due <= Instant::now()) {
+            let began = Instant::now();
+            terminal.paint(app.title(), |buffer| app.draw(buffer, now())).context("cannot write to the terminal")?;
+            // A flood of events gets at most a fifth of the time for drawing.
+            rested = Instant::now() + NEWS_GAP.max(4 * began.elapsed());
+            due = app.next_frame().map(|wait| rested.max(began + wait));
+        }
+        tokio::select! {
+            biased;
+            () = quit.cancelled() => return Ok(()),
+            event = keys.next() => {
+                if app.input(event.context("the terminal has closed")?.context("cannot read the terminal")?, now()) {
+                    let soon = Instant::now() + KEY_GAP;
+                    due = Some(due.map_or(soon, |due| due.min(soon)));
+                }
+            }
+            () = poll_fn(|context| app.poll(context)) => tokio::task::yield_now().await,
+            () = tokio::time::sleep_until(due.unwrap_or(started).into()), if due.is_some() => {}
+        }
+    }
 }
 
-/// Gives the terminal back as it was found. Does nothing if it is not taken.
-pub fn restore_terminal() {}
+async fn perform(effect: Effect, app: &mut App, terminal: &mut Terminal, quit: &CancellationToken) {
+    let outcome = match effect {
+        Effect::Bell => terminal.bell().map_err(Into::into),
+        Effect::Copy(text) => terminal.copy(&text).map_err(Into::into),
+        Effect::Mouse(is_on) => terminal.set_mouse(is_on).map_err(Into::into),
+        Effect::Suspend => terminal.suspend().map_err(Into::into),
+        Effect::Page(text) => terminal.page(&text, quit).await,
+        Effect::Edit { text, suffix } => terminal.edit(&text, suffix, quit).await.map(|text| app.edited(&text)),
+        Effect::EditScenario(path) => terminal.edit_file(&path, quit).await.and_then(|()| app.edited_scenario()),
+        Effect::Redraw | Effect::Quit => {
+            terminal.forget();
+            Ok(())
+        }
+    };
+    app.report(outcome);
+}

@@ -1,0 +1,186 @@
+//! The card of a hold: first everything that a decision would let through, whole, and then what led there.
+
+use super::{Writer, model_name};
+use crate::{
+    event::{Body, Cause, Held, HoldId, Kind, Stage},
+    text::{dollars, one_line, plural},
+    tree::{Row, Totals},
+    tui::{
+        doc::{Doc, pad},
+        keys::Action,
+        source::{name, tool},
+        theme::{self, FAILED, MUTED, PLAIN, STRONG},
+        view::Draft,
+    },
+};
+
+/// From this width, the reasons stand beside what is held.
+const TWO_COLUMNS: usize = 110;
+/// How many of the agent's latest events are given as reasons.
+const REASONS: usize = 3;
+
+pub fn stage_word(held: &Held) -> &'static str {
+    match held.stage {
+        Stage::Limit => "LIMIT",
+        Stage::Question => "QUESTION",
+        Stage::Result => "RESULT",
+        _ if held.cause == Cause::Repeat => "REPEAT",
+        _ if held.soft => "PAUSED",
+        _ => "HELD",
+    }
+}
+
+/// The keys that decide a hold, most needed first.
+pub fn choices(held: &Held, has_draft: bool) -> Vec<(Action, &'static str)> {
+    use Action::*;
+    let mut choices = match held.stage {
+        _ if has_draft => vec![(Approve, "approve as edited"), (Edit, "edit"), (Revert, "revert"), (Deny, "deny")],
+        Stage::Call if held.cause == Cause::Repeat && held.status.is_some() => {
+            vec![(Approve, "run it again"), (Answer, "use the recorded result"), (Edit, "edit"), (Deny, "deny")]
+        }
+        Stage::Call if held.cause == Cause::Repeat || held.soft => {
+            vec![(Approve, "approve"), (Edit, "edit"), (Deny, "deny"), (Answer, "answer")]
+        }
+        Stage::Call => {
+            vec![(Approve, "approve"), (Edit, "edit"), (Deny, "deny"), (Answer, "answer"), (Always, "always…")]
+        }
+        Stage::Result => vec![(Approve, "pass it on"), (Edit, "edit"), (Answer, "replace")],
+        Stage::Request => vec![(Approve, "ask the model"), (Deny, "stop this agent")],
+        Stage::Limit => vec![(Approve, "double the limit"), (Edit, "set it"), (Deny, "stop")],
+        Stage::Question => vec![(Answer, "answer"), (Deny, "decline")],
+    };
+    if held.soft {
+        choices.extend([(StepInto, "step"), (Continue, "continue")]);
+    }
+    choices
+}
+
+impl Writer<'_> {
+    pub(super) fn card(&self, doc: &mut Doc, hold: HoldId) {
+        let Some((row, held)) = self.view.held(hold) else { return };
+        let body = self.source.body(row);
+        // The title has room for only the end of a long path.
+        let path = self.title();
+        if path.len() > doc.format.width / 2 {
+            doc.flow(2, [(path, STRONG)]);
+        }
+        if doc.format.width >= TWO_COLUMNS && body.argument_text().len() < 600 {
+            doc.columns(|doc| self.stake(doc, held, &body), |doc| self.reasons(doc, row, held, &body));
+        } else {
+            self.stake(doc, held, &body);
+            doc.gap();
+            self.reasons(doc, row, held, &body);
+        }
+    }
+
+    /// What the decision is about.
+    fn stake(&self, doc: &mut Doc, held: &Held, body: &Body) {
+        let draft = self.view.drafts.get(&held.hold);
+        match (held.stage, draft) {
+            (_, Some(Draft::Arguments(edited))) => {
+                doc.changed_arguments(self.asked(held, body).as_str(), edited.as_str(), true)
+            }
+            (_, Some(Draft::Result(edited))) => doc.diff(&body.text, edited),
+            (Stage::Call, None) => doc.arguments(&self.asked(held, body)),
+            (Stage::Result, None) => {
+                doc.text(&body.text, if held.status.is_some_and(|s| s.is_error()) { FAILED } else { PLAIN })
+            }
+            (Stage::Request, None) => doc.text(&format!("{} is about to ask its model.", held.agent), PLAIN),
+            (Stage::Limit | Stage::Question, None) => doc.text(&body.text, STRONG),
+        }
+        let marks = plural(doc.marks.len(), "hidden character");
+        if let Some(first) = doc.marks.first() {
+            doc.flow(2, [("! ", FAILED), (&format!("{marks}, drawn like {first}"), STRONG)]);
+        }
+        doc.end_essential();
+    }
+
+    /// The arguments that would run.
+    fn asked(&self, held: &Held, body: &Body) -> String {
+        let call = || self.source.tree.call(self.source.tree.event(self.view.held(held.hold)?.0).call?);
+        let written = || call().map(|call| self.source.body(call.life.start()).argument_text().to_owned());
+        body.arguments.as_ref().map(ToString::to_string).or_else(written).unwrap_or_default()
+    }
+
+    fn reasons(&self, doc: &mut Doc, row: Row, held: &Held, body: &Body) {
+        if held.stage == Stage::Call && held.cause == Cause::Repeat {
+            match held.status {
+                Some(status) => doc.labelled("recorded", theme::status(status).1, 10, |doc| {
+                    doc.at_most(3, |doc| doc.text(&body.text, PLAIN));
+                }),
+                None => doc.fact("recorded", "no result, so an earlier call may have taken effect"),
+            }
+        }
+        self.price(doc, held);
+        doc.fact("held by", &cause(held));
+        if let Some(about) = held.about.as_deref().filter(|about| !about.is_empty()) {
+            doc.field("tool", |doc| doc.text(&one_line(about, doc.format.width * 2 - 2), PLAIN));
+        }
+        if held.stage == Stage::Result {
+            let gist = body.arguments.as_ref().map(crate::tui::source::gist).unwrap_or_default();
+            doc.fact("arguments", &gist);
+        }
+        let tree = &self.source.tree;
+        let Some(run) = tree.event(row).run.and_then(|run| tree.run(run)) else { return };
+        let recent = run.rows[..run.rows.partition_point(|&own| own < row)].iter().rev().take(64);
+        let mut causes: Vec<_> = recent.filter_map(|&row| self.reason(row)).take(REASONS).collect();
+        let task = self.reason(run.life.start());
+        causes.extend(task.filter(|task| !causes.contains(task)));
+        doc.field("led here", |doc| {
+            let column = causes.iter().map(|(who, _)| who.chars().count()).max().unwrap_or(0).min(doc.format.width / 2);
+            for (who, what) in causes.iter().rev() {
+                let what = one_line(what, doc.format.width.saturating_sub(column + 2));
+                doc.flow(0, [(pad(who, column + 2), MUTED), (what, PLAIN)]);
+            }
+        });
+        doc.fact("waiting", &tree.lineage(run.id).take(8).map(name).collect::<Vec<_>>().join(", "));
+    }
+
+    /// Who said or found what, if that event is a reason for a later call.
+    fn reason(&self, row: Row) -> Option<(String, String)> {
+        let (tree, event) = (&self.source.tree, self.source.tree.event(row));
+        let run = tree.run(event.run?)?;
+        let parent = run.link.and_then(|link| tree.run(link.parent));
+        let who = match event.kind {
+            Kind::Start(_) => format!("{} asked", parent.map_or("user".into(), name)),
+            Kind::Message(_) => "user said".into(),
+            Kind::Response(_) => format!("{} said", name(run)),
+            Kind::Outcome(_) => tool(tree.call(event.call?)?),
+            _ => return None,
+        };
+        let what = one_line(&self.source.body(row).text, 240);
+        (!what.is_empty()).then(|| (format!("#{} {who}", event.seq), what))
+    }
+
+    /// For a delegation or a request: who would work, at what price, and what that agent has cost so far.
+    fn price(&self, doc: &mut Doc, held: &Held) {
+        let Some(model) = &held.model else { return };
+        let price = held.price.map_or("price unknown".into(), |price| {
+            format!("${} in, ${} out per million tokens", price.input, price.output)
+        });
+        doc.fact("model", &format!("{} · {price}", model_name(model)));
+        let agent = held.callee.as_ref().unwrap_or(&held.agent);
+        let (mut spent, mut runs) = (Totals::default(), 0);
+        for run in self.source.tree.runs().filter(|run| &run.agent == agent && self.moment.has(run.life.start())) {
+            spent.add(&self.moment.own(run));
+            runs += 1;
+        }
+        let cost = Some(spent.cost_text()).filter(|cost| !cost.is_empty()).unwrap_or_else(|| dollars(0.0));
+        doc.fact("so far", &format!("{agent} has cost {cost} in {}", plural(runs, "run")));
+    }
+}
+
+fn cause(held: &Held) -> String {
+    let rule = held.rule.as_deref().unwrap_or_default();
+    match held.cause {
+        Cause::Repeat => "the rule that no side effect is repeated unasked".into(),
+        Cause::Rule => format!("the rule {rule}"),
+        Cause::Breakpoint => format!("the breakpoint {rule}"),
+        Cause::Pause => "the pause".into(),
+        Cause::Tool => "the tool's approval = \"ask\"".into(),
+        Cause::Default => "the default, since the tool is not read-only".into(),
+        Cause::Replay => "the replay, since the program would really run it again".into(),
+        Cause::Limit => format!("the limit {rule}"),
+        Cause::Question => String::new(),
+    }
+}

@@ -1,0 +1,128 @@
+//! An agent: what it was told, what it answered, and what its parent received.
+
+use super::{Writer, headline, model_name, when};
+use crate::{
+    event::{Kind, Status},
+    text::{duration, plural},
+    tree::{Node, Row, RunNode},
+    tui::{
+        doc::Doc,
+        source::name,
+        theme::{ASIDE, FAILED, MUTED},
+    },
+};
+
+/// From this width, what an agent was told stands beside what it answered.
+const TWO_COLUMNS: usize = 110;
+
+impl Writer<'_> {
+    pub(super) fn run(&self, doc: &mut Doc, run: &RunNode) {
+        let call = run.call().and_then(|call| self.source.tree.call(call));
+        self.about_run(doc, run);
+        self.findings(doc, [Some(run.life.start()), run.end, call.and_then(|call| call.result)]);
+        if doc.format.width >= TWO_COLUMNS && doc.format.glance.is_some() {
+            doc.gap();
+            doc.format.glance = doc.format.glance.map(|height| height.saturating_sub(doc.lines.len()));
+            doc.columns(|doc| self.told(doc, run, 1), |doc| self.answered(doc, run));
+        } else {
+            self.told(doc, run, if self.received(run).is_some() { 3 } else { 2 });
+            self.answered(doc, run);
+        }
+        call.into_iter().for_each(|call| self.repeats(doc, call));
+    }
+
+    fn about_run(&self, doc: &mut Doc, run: &RunNode) {
+        let (node, own, subtree) = (Node::Run(run.id), self.moment.own(run), self.moment.subtree(run));
+        let is_short = doc.format.glance.is_some_and(|height| height < 10);
+        let parent = run.link.and_then(|link| self.source.tree.run(link.parent)).map(name).unwrap_or_default();
+        let counted = |n: u32, noun| when(n > 0, &plural(n, noun));
+        let facts = [
+            self.elapsed(node),
+            run.model.as_deref().map(model_name).unwrap_or_default(),
+            counted(own.model_calls, "model call"),
+            counted(own.tool_calls, "tool call"),
+            counted(subtree.errors, "error"),
+            when(self.source.tree.event(run.life.start()).replayed, "replayed"),
+            when(run.link.is_some_and(|link| link.handoff), &format!("took over from {parent}")),
+            when(run.link.is_some_and(|link| link.guess), &format!("that {parent} started it is a guess")),
+            when(run.guess, "its name is a guess"),
+        ];
+        doc.flow(2, headline(self.moment.status(node).unwrap_or(Status::Running), facts));
+        if let Some(wait) = self.source.wait(run, self.moment) {
+            doc.fact("waits on", &format!("{}, {}", wait.what, duration(self.clock.saturating_sub(wait.since))));
+        }
+        if is_short {
+            return;
+        }
+        self.figures(doc, "own", &own);
+        if subtree.tokens() != own.tokens() {
+            self.figures(doc, "subtree", &subtree);
+        }
+        if let Kind::Start(start) = &self.source.tree.event(run.life.start()).kind {
+            doc.fact("thread", start.thread.as_deref().unwrap_or_default());
+        }
+    }
+
+    fn told(&self, doc: &mut Doc, run: &RunNode, among: usize) {
+        let tree = &self.source.tree;
+        let is_message = |&&row: &&Row| self.moment.has(row) && matches!(tree.event(row).kind, Kind::Message(_));
+        let mut messages = run.rows.iter().filter(is_message);
+        let later: Vec<_> = match doc.format.glance {
+            Some(_) => messages.next_back().into_iter().collect(),
+            None => messages.collect(),
+        };
+        let task = self.source.body(run.life.start());
+        doc.section("told", among + later.len(), |doc| doc.prose(&task.text));
+        for &row in later {
+            doc.section("then told", among, |doc| doc.prose(&self.source.body(row).text));
+        }
+        if let Some(call) = run.call().and_then(|call| tree.call(call)) {
+            self.decision(doc, call);
+        }
+    }
+
+    /// The result that its parent's model got.
+    fn received(&self, run: &RunNode) -> Option<Row> {
+        self.source.tree.call(run.call()?)?.result.filter(|&row| self.moment.has(row))
+    }
+
+    fn answered(&self, doc: &mut Doc, run: &RunNode) {
+        let tree = &self.source.tree;
+        let ended = self.moment.changes(Node::Run(run.id)).last().filter(|change| !change.1.is_open());
+        let end = run.end.filter(|&row| self.moment.has(row)).or(ended.map(|change| change.0));
+        let (Some(&(_, status)), Some(end)) = (ended, end) else { return self.so_far(doc, run) };
+        let (answer, received) = (self.source.body(end), self.received(run).map(|row| self.source.body(row)));
+        let is_same = received.as_ref().is_none_or(|received| received.text == answer.text);
+        if received.is_some() && is_same {
+            doc.format.glance = doc.format.glance.map(|height| height.saturating_sub(if height < 15 { 1 } else { 2 }));
+        }
+        match status {
+            Status::Missing => doc.section("answered", 1, |doc| doc.text("Its records were not found.", MUTED)),
+            Status::HandedOff => doc.fact("handed to", &name(tree.heir(run))),
+            status if status.is_error() => doc.section("ended", 2, |doc| doc.text(&answer.text, FAILED)),
+            _ => doc.section("answered", if is_same { 1 } else { 2 }, |doc| doc.prose(&answer.text)),
+        }
+        let Some(parent) = run.link.and_then(|link| tree.run(link.parent)).map(name) else { return };
+        let is_repeat = run.call().and_then(|call| tree.call(call)).is_some_and(|call| call.again.is_some());
+        match received {
+            _ if is_repeat => {}
+            Some(_) if is_same => doc.section("received", 1, |doc| doc.text(&format!("{parent} got just that"), MUTED)),
+            Some(received) => doc.section("received", 1, |doc| doc.prose(&received.text)),
+            None if run.call().is_some() => {
+                doc.section("received", 1, |doc| doc.text(&format!("{parent} has got nothing"), MUTED));
+            }
+            None => {}
+        }
+    }
+
+    /// The latest words of an agent that has not ended.
+    fn so_far(&self, doc: &mut Doc, run: &RunNode) {
+        let Some(request) = self.source.latest_request(run, self.moment) else { return };
+        let said = self.source.said(request, self.moment);
+        if !said.text.is_empty() {
+            doc.section("says", 1, |doc| doc.prose(&said.text));
+        } else if !said.reasoning.is_empty() {
+            doc.section("thinks", 1, |doc| doc.text(&said.reasoning, ASIDE));
+        }
+    }
+}

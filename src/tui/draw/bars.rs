@@ -1,0 +1,286 @@
+//! The single lines around the panes: header, time bar, footer and a card's keys.
+
+use ratatui::{
+    buffer::Buffer,
+    layout::Rect,
+    style::Style,
+    text::{Line, Span},
+    widgets::Widget,
+};
+
+use super::{Areas, Scene};
+use crate::{
+    event::{Held, Mode, Status},
+    text::{dollars, duration, one_line, plural},
+    tree::Row,
+    tui::{
+        App,
+        app::Overlay,
+        detail,
+        form::Shape,
+        keys::Action,
+        page::Topic,
+        source::Source,
+        theme::{self, ACCENT, FAILED, GOOD, HELD, KEY, MUTED, PLAIN, STRONG, WARNING, badge},
+        view::{Pane, Scope, View},
+    },
+};
+
+/// A piece of a bar, and its rank: where room is short, the highest ranks go first.
+type Part = (u8, Line<'static>);
+
+fn part(rank: u8, text: impl Into<String>, style: Style) -> Option<Part> {
+    Some((rank, Span::styled(text.into(), style).into()))
+}
+
+/// Draws as many parts as fit, some from the left and some from the right.
+fn spread(mut sides: [Vec<Part>; 2], area: Rect, buffer: &mut Buffer) {
+    let width =
+        |sides: &[Vec<Part>; 2], gap: usize| sides.iter().flatten().map(|part| part.1.width() + gap).sum::<usize>();
+    let gap = if width(&sides, 3) <= area.width.into() { 3 } else { 2 };
+    while width(&sides, gap) > usize::from(area.width) + gap && sides.iter().flatten().count() > 1 {
+        let ranks = (0..2).flat_map(|side| sides[side].iter().enumerate().map(move |(at, part)| (part.0, side, at)));
+        let Some((_, side, at)) = ranks.max() else { break };
+        sides[side].remove(at);
+    }
+    let [left, right] = sides.map(|parts| {
+        let spaced = parts.into_iter().flat_map(|(_, line)| [Span::raw(" ".repeat(gap))].into_iter().chain(line.spans));
+        spaced.skip(1).collect::<Line>()
+    });
+    right.right_aligned().render(area, buffer);
+    left.render(area, buffer);
+}
+
+fn inset(area: Rect) -> Rect {
+    Rect { x: area.x + 1, width: area.width.saturating_sub(2), ..area }
+}
+
+pub fn header(app: &App, scene: Option<&Scene>, area: Rect, buffer: &mut Buffer) {
+    let mut sides = [vec![part(6, "bough", KEY)], Vec::new()];
+    if let Some(view) = app.views.get(app.current).filter(|_| app.picker.is_none()) {
+        let title = one_line(&view.source.title(), usize::from(area.width) / 4);
+        sides[0].extend([part(4, title, STRONG), Some((0, state(view).into()))]);
+        sides[0].extend(labels(&view.source));
+        let moment = view.moment();
+        let moment = scene.map_or(&moment, |scene| scene.moment);
+        sides[0].extend(counts(view, moment.totals().errors));
+        sides[1].extend(figures(view, moment.totals(), view.clock(app.now)));
+    }
+    let others = app.views.iter().enumerate().filter(|&(at, _)| at != app.current || app.picker.is_some());
+    let held: u32 =
+        others.filter(|it| it.1.source.is_live()).map(|it| u32::from(it.1.source.lanes.at(None).held)).sum();
+    sides[0].push(part(1, format!("◆ {held} held elsewhere"), HELD).filter(|_| held > 0));
+    spread(sides.map(|parts| parts.into_iter().flatten().collect()), inset(area), buffer);
+}
+
+fn state(view: &View) -> Span<'static> {
+    let (source, tree) = (&view.source, &view.source.tree);
+    match (view.cursor, source.progress) {
+        _ if view.playback.is_some() => badge(format!("PLAY {}x", view.speed), ACCENT),
+        (Some(row), _) => badge(format!("PAST #{}", tree.event(row).seq), WARNING),
+        _ if source.failure.is_some() => badge("BROKEN", FAILED),
+        (_, read) if source.is_loading() => {
+            badge(format!("READING {}%", read.map_or(0, |read| read.done * 100 / read.total.max(1))), ACCENT)
+        }
+        _ if source.is_live() && tree.controls().paused => match source.in_flight {
+            0 => badge("PAUSED", HELD),
+            calls => badge(format!("PAUSING, {calls} in flight"), HELD),
+        },
+        _ if source.is_busy() => badge("LIVE", GOOD),
+        _ if source.is_live() && (tree.runs().len() == 0 || source.is_attached()) => badge("WAITING", ACCENT),
+        _ if !tree.is_over() && !source.is_live() => badge("FOLLOWING", GOOD),
+        _ => {
+            let status = source.status();
+            badge(
+                status.name().to_uppercase(),
+                if status == Status::Cancelled { PLAIN } else { theme::status(status).1 },
+            )
+        }
+    }
+}
+
+/// What kind of run this is, and what is wrong with its file.
+fn labels(source: &Source) -> [Option<Part>; 4] {
+    let mode = source.mode().filter(|mode| matches!(mode, Mode::Fork | Mode::Replay | Mode::Resume | Mode::Attach));
+    let damaged = source.progress.map_or(0, |read| read.damaged);
+    let loading = source.progress.filter(|_| source.is_loading());
+    [
+        mode.and_then(|mode| part(3, format!("{mode:?}").to_lowercase(), ACCENT)),
+        part(2, "scripted", PLAIN.italic()).filter(|_| source.is_scripted),
+        part(1, plural(damaged, "damaged line"), WARNING).filter(|_| damaged > 0),
+        loading.and_then(|read| part(8, format!("of {}B", crate::text::count(read.total)), MUTED)),
+    ]
+}
+
+fn counts(view: &View, errors: u32) -> [Option<Part>; 5] {
+    let (tree, traffic) = (&view.source.tree, view.source.lanes.at(view.cursor));
+    let is_current = view.cursor.is_some() || !tree.is_over();
+    let held = if view.source.is_live() { view.source.lanes.at(None).held } else { traffic.held };
+    let (findings, breakpoints) =
+        (tree.findings().all().len(), tree.controls().breakpoints.iter().filter(|it| !it.off).count());
+    [
+        part(1, format!("◆ {held} held"), HELD).filter(|_| held > 0),
+        part(7, format!("● {} running", traffic.open), ACCENT).filter(|_| traffic.open > 0 && is_current),
+        part(3, format!("✗ {}", plural(errors, "error")), FAILED).filter(|_| errors > 0),
+        part(5, format!("! {}", plural(findings, "finding")), WARNING).filter(|_| findings > 0),
+        part(7, plural(breakpoints, "breakpoint"), MUTED).filter(|_| breakpoints > 0 && view.source.is_live()),
+    ]
+}
+
+fn figures(view: &View, totals: crate::tree::Totals, clock: u64) -> [Option<Part>; 4] {
+    let (cost, start) = (totals.cost_text(), view.source.timeline.start());
+    [
+        part(8, duration(clock.saturating_sub(start)), PLAIN).filter(|_| start > 0),
+        part(5, format!("{} tokens", totals.tokens_text()), PLAIN).filter(|_| totals.tokens().is_some()),
+        part(2, cost.replace('?', "cost unknown"), PLAIN)
+            .filter(|_| totals.known_cost() > 0.0 || (cost == "?" && !view.source.is_scripted)),
+        part(3, format!("↺ {} saved", dollars(totals.saved())), GOOD).filter(|_| totals.saved() > 0.0),
+    ]
+}
+
+/// Returns where the bar itself is, between its labels.
+pub fn time(scene: &Scene, area: Rect, buffer: &mut Buffer) -> Rect {
+    let (view, scale, timeline) = (scene.view, &scene.scale, &scene.view.source.timeline);
+    if area.is_empty() || timeline.start() == 0 {
+        return Rect::default();
+    }
+    let since = |time: u64| duration(time.saturating_sub(timeline.start()));
+    let first = if scale.from > timeline.start() { format!(" {} ", since(scale.from)) } else { " 0s ".into() };
+    let last = format!(" {:>6} ", since(scale.to));
+    let bar = Rect {
+        x: area.x + first.len() as u16,
+        width: area.width.saturating_sub((first.len() + last.len()) as u16),
+        ..area
+    };
+    let width = usize::from(bar.width);
+    buffer.set_line(area.x, area.y, &Line::styled(format!("{first}{}{last}", "─".repeat(width)), MUTED), area.width);
+    if width == 0 {
+        return Rect::default();
+    }
+    let now = scale.cell(scene.clock, width);
+    let mut mark = |cell: usize, text: &str, style: Style| {
+        buffer.set_stringn(bar.x + cell as u16, bar.y, text, width - cell, Style::reset().patch(style));
+    };
+    mark(0, &"━".repeat(now), if view.cursor.is_some() { ACCENT } else { MUTED });
+    let kinds: [(&[Row], _, _); 3] =
+        [(&timeline.turns, "┬", PLAIN), (&timeline.holds, "◆", HELD), (&timeline.errors, "✗", FAILED)];
+    for (rows, sign, style) in kinds {
+        // One mark is found for each cell, so the cost does not follow the number of rows.
+        let mut from = scale.from;
+        while let Some(&row) = rows.get(rows.partition_point(|&row| timeline.time(row) < from))
+            && timeline.time(row) <= scale.to
+        {
+            let cell = scale.cell(timeline.time(row), width);
+            mark(cell, sign, style);
+            from = scale.time(cell + 1, width).max(timeline.time(row).saturating_add(1));
+            if cell + 1 == width {
+                break;
+            }
+        }
+    }
+    for (cell, gap) in scale.gap_cells(width) {
+        let label = format!("≈{}", duration(gap));
+        mark(cell.saturating_sub(label.len() / 2).min(width.saturating_sub(label.len())), &label, WARNING);
+    }
+    mark(now, "█", ACCENT);
+    bar
+}
+
+fn hint(rank: u8, key: &str, label: &str) -> Part {
+    (rank, vec![Span::styled(key.to_owned(), KEY), Span::raw(format!(" {label}"))].into())
+}
+
+/// Hints in the order given, of which the last go first.
+fn hints(actions: impl IntoIterator<Item = (Action, &'static str)>) -> Vec<Part> {
+    (2..).zip(actions).map(|(rank, (action, label))| hint(rank, action.key(), label)).collect()
+}
+
+pub fn choices(view: &View, held: &Held, can_decide: bool, area: Rect, buffer: &mut Buffer) {
+    let parts = match view.cursor {
+        _ if can_decide => hints(detail::choices(held, view.drafts.contains_key(&held.hold))),
+        Some(_) => part(0, "This is the past, where nothing is decided.", MUTED).into_iter().collect(),
+        None if view.source.is_live() => Vec::new(),
+        None => part(0, "Undecided in this recording.", MUTED).into_iter().collect(),
+    };
+    spread([parts, Vec::new()], area, buffer);
+}
+
+pub fn footer(app: &App, areas: &Areas, area: Rect, buffer: &mut Buffer) {
+    use Action::*;
+    let (area, view) = (inset(area), app.views.get(app.current));
+    if let Some(notice) = &app.notice {
+        let (sign, style) = if notice.is_error { ("✗ ", FAILED.bold()) } else { ("", ACCENT) };
+        return Line::styled(format!("{sign}{}", one_line(&notice.text, usize::from(area.width) - 2)), style)
+            .render(area, buffer);
+    }
+    let general = || vec![hint(0, Help.key(), "help"), hint(1, Quit.key(), "quit")];
+    let sides = match (&app.overlay, &app.page, view) {
+        (Some(Overlay::Form(form, _)), ..) => {
+            let mut parts = vec![hint(0, "Enter", form.verb), hint(1, "Esc", "cancel")];
+            parts.extend((form.fields.len() > 1).then(|| hint(2, "Tab", "next")));
+            parts.extend([hint(4, "Ctrl-j", "new line"), hint(3, "Ctrl-o", "editor")]);
+            parts.extend((form.shape == Shape::Arguments).then(|| hint(5, "Ctrl-t", "as JSON")));
+            [parts, Vec::new()]
+        }
+        (Some(Overlay::Menu(_)), ..) => [vec![hint(0, "Esc", "no, go back")], Vec::new()],
+        (_, Some(page), _) => {
+            let own: &[_] = match page.topic {
+                Topic::Breakpoints => &[(Open, "on or off"), (Cancel, "delete"), (Break, "add")],
+                Topic::Findings | Topic::Compare(_) => &[(Open, "go to the event")],
+                Topic::Help | Topic::Chart => &[],
+            };
+            [hints([&[(Back, "back")], own, &[(Search, "search"), (Pager, "pager")]].concat()), Vec::new()]
+        }
+        (.., Some(view)) if app.picker.is_none() => [hints(view_hints(view, areas)), general()],
+        _ => [hints([(Open, "open"), (Search, "search")]), general()],
+    };
+    spread(sides, area, buffer);
+}
+
+/// The keys that apply now, most useful first.
+fn view_hints(view: &View, areas: &Areas) -> Vec<(Action, &'static str)> {
+    use Action::*;
+    let (source, is_live, is_busy) = (&view.source, view.source.is_live(), view.source.is_busy());
+    let (held, is_paused) = (source.lanes.at(None).held, is_live && source.tree.controls().paused);
+    let can_fork = !matches!(source.mode(), Some(Mode::Import | Mode::Excerpt) | None);
+    let has_partner = view.partner.is_some() || source.tree.header().is_some_and(|header| header.origin.is_some());
+    let is_narrowed = view.story.scope != Scope::All || view.story.filter.is_some();
+    let in_details = view.focus == Pane::Details;
+    let candidates = [
+        (NextHeld, "next held", is_live && held > u16::from(areas.card.is_some())),
+        (Back, "back", view.is_zoomed || is_narrowed),
+        (Follow, "now", view.cursor.is_some() && view.playback.is_none()),
+        (NextMatch, "next match", view.search.is_some()),
+        (Input, "stdin", source.is_attached()),
+        (
+            Message,
+            if source.tree.runs().len() == 0 { "prompt" } else { "follow up" },
+            is_live && !is_busy && !source.is_attached(),
+        ),
+        (Continue, "continue", is_paused),
+        (StepInto, "step", is_paused),
+        (StepOver, "over", is_paused),
+        (StepOut, "out", is_paused),
+        (Pause, "pause", (is_busy && !is_paused) || view.playback.is_some()),
+        (Faster, "faster", view.playback.is_some()),
+        (Slower, "slower", view.playback.is_some()),
+        (Compare, "compare", has_partner),
+        (Switch, "switch", has_partner),
+        (Open, "details", !view.is_zoomed),
+        (Raw, if view.is_raw { "formatted" } else { "raw" }, in_details || view.is_raw),
+        (Again, "run again", can_fork && view.call().is_some_and(|call| call.result.is_some())),
+        (Fork, "fork", can_fork && !is_busy),
+        (Pause, "play", !is_live && view.playback.is_none()),
+        (Findings, "findings", source.tree.findings().all().len() > 0),
+        (Break, "break", is_busy),
+        (NextPane, "pane", true),
+        (Earlier, "] time", !in_details),
+        (Search, "search", true),
+        (Filter, "filter", !in_details),
+        (Subtree, "only this", !in_details && !is_narrowed),
+        (Sort, "sort", view.focus == Pane::Agents),
+        (Copy, "copy", true),
+        (Pager, "pager", true),
+    ];
+    candidates.into_iter().filter(|candidate| candidate.2).map(|(action, label, _)| (action, label)).collect()
+}
