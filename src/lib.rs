@@ -1,5 +1,6 @@
 //! A terminal debugger for agent trees. `docs/architecture.md` is the map of these modules.
 
+pub mod attach;
 pub mod chart;
 pub mod cli;
 pub mod compare;

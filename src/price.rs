@@ -29,6 +29,11 @@ struct Tier {
     request: f64,
 }
 
+/// Loads the table, so that no later call has to wait for it.
+pub fn load() {
+    _ = Calculator::bundled();
+}
+
 /// Takes `provider/model` or a bare model name. The first call loads the table.
 pub fn lookup(model: &str) -> Option<Arc<Rates>> {
     static KNOWN: LazyLock<RwLock<FxHashMap<String, Option<Arc<Rates>>>>> = LazyLock::new(RwLock::default);

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod attach;
 mod check;
 mod diff;
 mod export;
@@ -83,6 +84,7 @@ Examples:
         #[command(flatten)]
         flags: RunFlags,
     },
+    Attach(attach::Attach),
     Check(check::Check),
     Init(init::Init),
     /// Browse a recording, a transcript or a trace, and follow it if it grows; or pick one from a folder
@@ -145,6 +147,7 @@ fn execute(cli: Cli) -> Result<u8> {
         Some(Command::Run { scenario, prompt, model, flags }) => {
             flags.run(Plan::run(Scenario::load(scenario, model.as_deref())?, model, prompt), screen)
         }
+        Some(Command::Attach(attach)) => attach.execute(screen),
         Some(Command::Check(check)) => check.execute(screen),
         Some(Command::Init(init)) => init.execute(),
         Some(Command::Schema) => Ok(io::stdout().write_all(json_schema().as_bytes()).map(|()| code::DONE)?),

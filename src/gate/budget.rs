@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{Gate, Halt};
 use crate::{
-    event::{Body, CallId, Cause, Decision, Held, RunId, Stage},
+    event::{Body, CallId, Cause, Decision, Held, RunId, Stage, Usage},
     scenario::Limits,
 };
 
@@ -29,6 +29,23 @@ impl Measure {
 pub struct Spend {
     pub tokens: u64,
     pub cost: f64,
+}
+
+impl Spend {
+    pub fn of(usage: Option<Usage>, cost: Option<f64>) -> Self {
+        Self { tokens: usage.unwrap_or_default().total(), cost: cost.unwrap_or_default() }
+    }
+
+    /// What a request of this many bytes is expected to use, before its real size is known.
+    pub fn usual(bytes: usize, max_tokens: Option<u64>) -> Usage {
+        const BYTES_PER_TOKEN: usize = 4;
+        const USUAL_OUTPUT: u64 = 1024;
+        Usage {
+            input: (bytes / BYTES_PER_TOKEN) as u64,
+            output: max_tokens.unwrap_or(USUAL_OUTPUT),
+            ..Usage::default()
+        }
+    }
 }
 
 /// Why a request or a delegation may not go ahead.

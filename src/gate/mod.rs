@@ -202,6 +202,17 @@ impl Gate {
         })
     }
 
+    /// Holds something that may contain calls which nobody can list. Returns whether the operator lets it through.
+    pub async fn unreadable(&self, run: Option<RunId>, about: &str) -> Result<bool, Halt> {
+        self.check()?;
+        let held = Held { about: Some(about.into()), ..self.held(run, Stage::Call, Cause::Rule, None) };
+        let decision = self.wait(run, None, held, Body::text(about), None).await?;
+        if decision.is_none() {
+            self.warn(run, None, format!("{about} A rule is set and there is nobody to ask, so it was not passed on."));
+        }
+        Ok(matches!(decision, Some(Decision::Approve { .. })))
+    }
+
     /// Puts an agent's question to the operator. `None` if there is nobody to ask.
     pub async fn question(&self, run: impl Into<Option<RunId>>, question: &str) -> Result<Option<String>, Halt> {
         self.check()?;

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     compare,
-    event::{Body, Event, Json, Kind, Mode, Name, Override, Request, RequestId, Response, Status, Stop, Usage},
+    event::{Body, Event, Json, Kind, Mode, Name, Override, Request, RequestId, Response, Status, Stop},
     feed::Edit,
     gate::{Callee, Halt, Refusal, Spend},
     recording::Stream,
@@ -18,10 +18,6 @@ use crate::{
     tree::Row,
     wire::{self, Said},
 };
-
-/// For budgets, before a request's real size is known.
-const BYTES_PER_TOKEN: usize = 4;
-const USUAL_OUTPUT: u64 = 1024;
 
 pub enum Asked {
     Turn(Turn),
@@ -164,7 +160,7 @@ impl Runtime {
             let (items, body) = (items.collect::<anyhow::Result<Vec<_>>>()?, recording.body(row)?);
             let response = Response { request: self.record_request(run, *attempt, true), ..Response::clone(recorded) };
             *attempt += 1;
-            run.scope.budget.charge_replayed(spend(response.usage, response.cost), self.mode() != Mode::Fork);
+            run.scope.budget.charge_replayed(Spend::of(response.usage, response.cost), self.mode() != Mode::Fork);
             self.record_response(run, response.clone(), &items, body, true);
             if response.retry_ms.is_none() && response.stop != Stop::Cancelled {
                 let said = wire::said(run.request.protocol, &items);
@@ -201,7 +197,7 @@ impl Runtime {
         let wire::Reply { items, stop, error, usage, .. } = outcome.reply;
         let cost = usage.and_then(|usage| self.models.cost(&agent.model, &usage));
         if usage.is_some() || stop == Stop::Rejected {
-            reservation.settle(spend(usage, cost));
+            reservation.settle(Spend::of(usage, cost));
         }
         let (window, retry_ms) = (self.models.window(&agent.model), outcome.retry.map(|wait| wait.as_millis() as u64));
         let response = Response { request, stop, error, usage, cost, window, retry_ms, ..Response::default() };
@@ -215,9 +211,8 @@ impl Runtime {
     fn estimate(&self, run: &Run) -> Spend {
         let wire::Request { system, tools, messages, .. } = &run.request;
         let bytes: usize = system.iter().chain(tools).chain(messages).map(|part| part.as_str().len()).sum();
-        let output = run.agent.settings.max_tokens.unwrap_or(USUAL_OUTPUT);
-        let usage = Usage { input: (bytes / BYTES_PER_TOKEN) as u64, output, ..Usage::default() };
-        spend(Some(usage), self.models.cost(&run.agent.model, &usage))
+        let usage = Spend::usual(bytes, run.agent.settings.max_tokens);
+        Spend::of(Some(usage), self.models.cost(&run.agent.model, &usage))
     }
 
     fn record_request(&self, run: &mut Run, attempt: u32, replayed: bool) -> RequestId {
@@ -232,10 +227,6 @@ impl Runtime {
         let response = Response { items: items.iter().map(|item| self.recorder.item(item)).collect(), ..response };
         self.recorder.record(Event::new(response).in_run(run.scope.run).replayed(replayed), body);
     }
-}
-
-fn spend(usage: Option<Usage>, cost: Option<f64>) -> Spend {
-    Spend { tokens: usage.unwrap_or_default().total(), cost: cost.unwrap_or_default() }
 }
 
 /// Adds a final reply to the conversation. A call from one that was cut off never runs, since it may be half a call.

@@ -10,8 +10,9 @@ use std::{
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
-use super::{Exit, Handle, Options, Plan, Recorded, Session, files, start};
+use super::{Attachment, Exit, Handle, Options, Plan, Recorded, Replay, Session, files, start};
 use crate::{
+    attach::Streams,
     event::{Micros, Mode},
     feed::{Description, Edit, Feed, Fork, Host, Recent},
     import,
@@ -30,6 +31,7 @@ struct State {
     handles: Vec<Handle>,
     /// By recording, for those made here. They still have the credentials that a recording lacks.
     scenarios: HashMap<PathBuf, Arc<Scenario>>,
+    attachments: HashMap<PathBuf, Attachment>,
     /// What the operator has given on the command line or confirmed, and what was last shown for confirming.
     confirmed: HashSet<String>,
     shown: Vec<String>,
@@ -50,6 +52,16 @@ impl Sessions {
         let mut state = self.state.lock();
         state.confirmed.extend(contacts);
         state.scenarios.extend(feed.path.canonicalize().ok().filter(|_| is_whole).map(|path| (path, scenario)));
+        Ok(feed)
+    }
+
+    /// Attaches to a program that the operator has agreed to run.
+    pub fn attach(&self, attachment: Attachment, options: Options, streams: Streams) -> Result<Feed> {
+        let contacts = attachment.contacts()?;
+        let feed = self.adopt(|| attachment.start(options, streams))?;
+        let mut state = self.state.lock();
+        state.confirmed.extend(contacts);
+        state.attachments.extend(feed.path.canonicalize().ok().map(|path| (path, attachment)));
         Ok(feed)
     }
 
@@ -74,6 +86,13 @@ impl Sessions {
     /// For a session that is started from the screen.
     fn options(&self) -> Options {
         Options { notify: self.notify.clone(), is_attended: true, stays: true, ..Options::default() }
+    }
+
+    /// `None` unless the recording is of an attached program.
+    fn attachment(&self, fork: &Fork) -> Result<Option<Attachment>> {
+        let Some(replay) = Replay::of(&fork.recording, true)? else { return Ok(None) };
+        let known = self.state.lock().attachments.get(&replay.path).cloned();
+        Attachment::fork(replay, fork.edit.clone(), known).map(Some)
     }
 
     fn plan(&self, fork: &Fork) -> Result<Plan> {
@@ -133,7 +152,10 @@ impl Host for Sessions {
     }
 
     fn contacts(&self, fork: &Fork) -> Result<Vec<String>> {
-        let contacts = self.plan(fork)?.contacts();
+        let contacts = match self.attachment(fork)? {
+            Some(attachment) => attachment.contacts()?,
+            None => self.plan(fork)?.contacts(),
+        };
         let mut state = self.state.lock();
         let is_new = contacts.iter().any(|contact| !state.confirmed.contains(contact));
         state.shown = if is_new { contacts } else { Vec::new() };
@@ -141,11 +163,18 @@ impl Host for Sessions {
     }
 
     fn fork(&self, fork: &Fork) -> Result<Feed> {
+        let check = |contacts: Vec<String>| {
+            let state = self.state.lock();
+            let is_agreed = |contact: &String| state.confirmed.contains(contact) || state.shown.contains(contact);
+            ensure!(contacts.iter().all(is_agreed), "what it would use has changed since it was shown; fork again");
+            Ok(())
+        };
+        if let Some(attachment) = self.attachment(fork)? {
+            check(attachment.contacts()?)?;
+            return self.attach(attachment, self.options(), Streams::Screen);
+        }
         let plan = self.plan(fork)?;
-        let state = self.state.lock();
-        let is_agreed = |contact: &String| state.confirmed.contains(contact) || state.shown.contains(contact);
-        ensure!(plan.contacts().iter().all(is_agreed), "the scenario has changed since it was shown; fork again");
-        drop(state);
+        check(plan.contacts())?;
         self.start(plan, self.options())
     }
 

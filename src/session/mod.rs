@@ -1,5 +1,6 @@
 //! Starts a source of events with its recording and its gate, and starts another when the operator forks.
 
+mod attach;
 mod files;
 mod host;
 mod live;
@@ -7,6 +8,7 @@ mod plan;
 mod run;
 mod verdict;
 
+pub use attach::{Attachment, Replay};
 pub use files::{load, open};
 pub use host::Sessions;
 pub use live::{Ended, Handle, Live, Options, Session, launch};

@@ -24,6 +24,10 @@ impl Secrets {
         }
     }
 
+    pub fn is_in(&self, text: &str) -> bool {
+        self.0.read().iter().any(|secret| text.contains(secret))
+    }
+
     pub fn mask(&self, mut text: String) -> String {
         for secret in self.0.read().iter() {
             if text.contains(secret) {

@@ -147,6 +147,15 @@ impl Emitter {
         })
     }
 
+    pub fn head(&self) -> &Head {
+        &self.out.head
+    }
+
+    /// The blocks that the client has had. In Responses they are its output items.
+    pub fn blocks(&self) -> &[Json] {
+        &self.out.blocks
+    }
+
     /// Ends the stream in a way that makes the SDKs raise an error.
     pub fn error(&mut self, message: &str) -> String {
         self.emit.error(&mut self.out, message);

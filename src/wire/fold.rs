@@ -49,6 +49,8 @@ pub struct News {
     pub reasoning: String,
     /// This frame or an earlier one holds part of a call, or something that could not be read and so may be one.
     pub calling: bool,
+    /// The stream has said that nothing follows.
+    pub closed: bool,
 }
 
 pub struct Folded {
@@ -80,8 +82,6 @@ pub(super) struct State {
     /// Set once the response has said that it is complete.
     pub stop: Option<Stop>,
     pub fault: Option<Fault>,
-    /// The protocol's last frame has come.
-    pub closed: bool,
     unread: Option<String>,
 }
 
@@ -145,7 +145,12 @@ impl Fold {
 
     /// Whether the stream has said that nothing follows.
     pub fn is_closed(&self) -> bool {
-        self.state.closed
+        self.state.news.closed
+    }
+
+    /// Whether the model has finished, though usage may still follow.
+    pub fn is_complete(&self) -> bool {
+        self.state.stop.is_some()
     }
 
     /// Ends the body, and calls `on_rest` with the bytes that were in no whole frame.
@@ -161,7 +166,7 @@ impl Fold {
         if self.is_stream != Some(true) {
             let said = said(self.protocol, &items);
             let calling = state.news.calling || !said.calls.is_empty();
-            state.news = News { text: said.text, reasoning: said.reasoning, calling };
+            state.news = News { text: said.text, reasoning: said.reasoning, calling, closed: true };
         }
         on_rest(rest, &state.news);
         let was_cut = state.stop.is_none() && was_read;
@@ -191,7 +196,7 @@ fn read_frame(folder: &mut dyn Folder, state: &mut State, frame: &[u8]) {
     let frame = str::from_utf8(frame).map_or_else(|_| String::from_utf8_lossy(frame), Into::into);
     match &*sse::data(&frame) {
         "" => {}
-        "[DONE]" => state.closed = true,
+        "[DONE]" => state.news.closed = true,
         data => match Fields::parse(data) {
             Some(event) => {
                 folder.event(&event, state);

@@ -6,6 +6,7 @@
 #[macro_use]
 mod json;
 
+mod amend;
 mod anthropic;
 mod carry;
 mod chat;
@@ -19,6 +20,7 @@ mod responses;
 mod route;
 mod sse;
 
+pub use amend::{NativeResult, item_id, join_results, referred_id, split_results, without_cache_marks};
 pub use carry::carry;
 pub use chat::with_reasoning;
 pub use emit::{Emitter, Ending, Revision, error_body, response_body, revise};

@@ -44,7 +44,7 @@ impl Folder for Blocks {
             }
             "message_stop" => {
                 finish(state);
-                state.closed = true;
+                state.news.closed = true;
             }
             _ => {}
         }

@@ -43,7 +43,7 @@ impl Folder for Output {
             "response.completed" | "response.incomplete" | "response.failed" => {
                 self.whole(&event.get("response").fields(), state);
                 state.stop.get_or_insert(Stop::End);
-                state.closed = true;
+                state.news.closed = true;
             }
             "error" => state.fail(Fault::of(Raw::of(&event.object().json()))),
             _ => state.identify(&event.get("response").fields()),

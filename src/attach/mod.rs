@@ -1,0 +1,249 @@
+//! Debugs an unmodified program through a proxy on loopback. `docs/attach.md` describes what it can see and do.
+//!
+//! A request goes from `server` to an `exchange`, which gets each reply from upstream (`relay`) or from a recording
+//! (`tape`), puts its calls to the gate (`decide`) and answers through an `outlet`. The `tracker` works out the tree.
+
+mod ask;
+mod chain;
+mod decide;
+mod exchange;
+mod history;
+mod incoming;
+mod links;
+mod names;
+mod outlet;
+mod place;
+mod program;
+mod relay;
+mod roster;
+mod server;
+mod splice;
+mod tape;
+mod tracker;
+mod turns;
+mod upstream;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+pub use program::{Program, Streams};
+pub use tape::Tape;
+use tokio::{net::TcpListener, sync::mpsc::UnboundedReceiver};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+pub use upstream::{Choice, Upstreams};
+
+use crate::{
+    event::{Body, Command, Event, Json, Note, RunId},
+    feed::{Outputs, Update},
+    gate::{Budget, Gate, Halt},
+    price,
+    recording::Recorder,
+    scenario::Limits,
+    text::Secrets,
+};
+use outlet::Joins;
+use program::Running;
+use roster::Roster;
+use tracker::Tracker;
+
+/// A Python program takes a few seconds to reach its first request.
+const PATIENCE: Duration = Duration::from_secs(8);
+const WHY_NO_REQUEST: &str = "The program may be waiting for input, set its own base URL, load .env with \
+    override=True, or use a client that reads none of bough's variables, as those for Vertex, Bedrock and \
+    @ai-sdk/google do";
+
+/// What to attach to.
+pub struct Target {
+    /// Without one, bough only listens.
+    pub program: Option<Program>,
+    pub streams: Streams,
+    pub upstreams: Upstreams,
+    pub tape: Option<Tape>,
+    pub max_cost: Option<f64>,
+}
+
+/// Records events without the credentials that have passed through.
+#[derive(Clone)]
+struct Log {
+    recorder: Arc<Recorder>,
+    secrets: Secrets,
+}
+
+impl Log {
+    fn record(&self, event: Event, body: Body) {
+        let Body { arguments, reasoning, text, data } = body;
+        let [arguments, data] = [arguments, data].map(|json| json.map(|json| self.masked(&json)));
+        let [reasoning, text] = [reasoning, text].map(|text| self.secrets.mask(text));
+        self.recorder.record(event, Body { arguments, reasoning, text, data });
+    }
+
+    fn warn(&self, run: impl Into<Option<RunId>>, text: String) {
+        self.record(Event::new(Note { warning: true, ..Note::default() }).in_run(run), Body::text(text));
+    }
+
+    fn masked(&self, json: &Json) -> Json {
+        history::masked(&self.secrets, json)
+    }
+}
+
+struct Proxy {
+    log: Log,
+    gate: Arc<Gate>,
+    budget: Arc<Budget>,
+    /// The first part of every path, which other users of this machine cannot guess.
+    prefix: String,
+    upstreams: Upstreams,
+    tape: Option<Mutex<Tape>>,
+    tracker: Mutex<Tracker>,
+    joins: Joins,
+    exchanges: TaskTracker,
+    /// What has been said already, of the things that are said once.
+    said: Mutex<indexmap::IndexSet<String>>,
+    has_request: CancellationToken,
+    /// Cancelled when the session is over, or has to be.
+    stop: CancellationToken,
+}
+
+impl Proxy {
+    /// Whether an ask or deny rule is set.
+    fn has_rules(&self) -> bool {
+        !self.gate.rules().ask.is_empty() || !self.gate.rules().deny.is_empty()
+    }
+
+    /// Whether a call might not go straight through.
+    fn is_armed(&self) -> bool {
+        self.has_rules() || self.tape.is_some() || self.gate.has_stops()
+    }
+
+    fn warn_once(&self, text: String) {
+        if self.said.lock().insert(text.clone()) {
+            self.log.warn(None, text);
+        }
+    }
+
+    fn halt(&self, halt: Halt) {
+        self.gate.halt(halt);
+        self.stop.cancel();
+    }
+
+    fn obey(&self, command: Command, program: Option<&Running>) {
+        let outcome = match (self.gate.obey(command), program) {
+            (None, _) => Ok(()),
+            (Some(Command::Cancel { run: None }), _) => return self.halt(Halt::Interrupted),
+            (Some(Command::Input { text } | Command::Message { run: None, text }), Some(program)) => {
+                program.input(text)
+            }
+            (Some(Command::Input { .. }), None) => Err("bough is only listening, and has no program to type to"),
+            _ => Err("an attached program runs its own agents, so bough can only decide their calls or end it"),
+        };
+        outcome.unwrap_or_else(|reason| self.gate.reject(reason.into()));
+    }
+
+    /// Says what the session waits for until the first request, and then which rules have met no name.
+    async fn keep_operator_posted(&self, waiting: String) {
+        let post = |text: String| self.log.recorder.announce(Update::Waiting(text));
+        post(waiting.clone());
+        if tokio::time::timeout(PATIENCE, self.has_request.cancelled()).await.is_err() {
+            post(format!("{waiting}. No request yet. {WHY_NO_REQUEST}"));
+            self.has_request.cancelled().await;
+        }
+        post(String::new());
+        tokio::time::sleep(PATIENCE).await;
+        for rule in self.tracker.lock().roster.idle_rules() {
+            post(format!("so far, {rule}"));
+        }
+        std::future::pending().await
+    }
+
+    /// Once the program has ended.
+    async fn finish(&self, went_well: bool) {
+        self.stop.cancel();
+        self.exchanges.close();
+        self.exchanges.wait().await;
+        let mut tracker = self.tracker.lock();
+        tracker.finish(went_well);
+        if !self.has_request.is_cancelled() {
+            return self.log.warn(None, format!("no request reached bough. {WHY_NO_REQUEST}."));
+        }
+        tracker.roster.idle_rules().into_iter().for_each(|rule| self.log.warn(None, rule));
+        self.tape.iter().filter_map(|tape| tape.lock().leftovers()).for_each(|text| self.log.warn(None, text));
+    }
+}
+
+/// Serves until the program ends, and returns its exit code. Dropping the future ends it, and releases no held call.
+pub async fn run(
+    target: Target,
+    (recorder, gate): (Arc<Recorder>, Arc<Gate>),
+    mut commands: UnboundedReceiver<Command>,
+    outputs: Outputs,
+) -> Result<u8, Halt> {
+    let Target { program, streams, upstreams, tape, max_cost } = target;
+    let listener = TcpListener::bind("127.0.0.1:0").await.context("cannot listen on 127.0.0.1")?;
+    let (log, prefix) = (Log { recorder, secrets: upstreams.secrets() }, server::random_prefix());
+    let url = format!("http://{}/{prefix}", listener.local_addr().context("cannot listen on 127.0.0.1")?);
+    let proxy = Arc::new(Proxy {
+        tracker: Mutex::new(Tracker::new(log.clone(), Roster::new(gate.rules().clone()), tape.is_some())),
+        budget: Budget::of_tree(&Limits { cost: max_cost, ..Limits::default() }),
+        tape: tape.map(Mutex::new),
+        joins: Joins::default(),
+        exchanges: TaskTracker::new(),
+        said: Mutex::default(),
+        has_request: CancellationToken::new(),
+        stop: CancellationToken::new(),
+        log,
+        gate,
+        prefix,
+        upstreams,
+    });
+    let _stop = proxy.stop.clone().drop_guard();
+    tokio::spawn(proxy.stop.clone().run_until_cancelled_owned(server::serve(listener, proxy.clone())));
+    tokio::task::spawn_blocking(price::load);
+    proxy.log.record(Event::new(Note::default()), Body::text(proxy.introduction()));
+
+    let (variables, pane) = (proxy.upstreams.variables(&url), program::Pane { log: proxy.log.clone(), outputs });
+    let (mut running, exports) = match &program {
+        Some(program) => {
+            let is_offline = proxy.tape.as_ref().is_some_and(|tape| !tape.lock().goes_live);
+            let keys = proxy.upstreams.missing_keys().filter(|_| is_offline).map(|name| (name.into(), "replay".into()));
+            let started = program.start(proxy.upstreams.settings().chain(variables).chain(keys), streams, &pane);
+            (Some(started.map_err(|error| Halt::BadInput(format!("{error:#}")))?), None)
+        }
+        None => (None, Some(program::export(&variables, streams, &pane)?)),
+    };
+    let waiting = exports.as_ref().map_or("waiting for the program's first request".into(), |file| {
+        format!("listening; start your program after `. {}`", file.path().display())
+    });
+    let (mut posting, mut is_attended) = (std::pin::pin!(proxy.keep_operator_posted(waiting)), true);
+    let code = loop {
+        tokio::select! {
+            biased;
+            () = proxy.stop.cancelled() => return proxy.gate.check().and(Err(Halt::Interrupted)),
+            command = commands.recv(), if is_attended => match command {
+                Some(command) => proxy.obey(command, running.as_ref()),
+                None => {
+                    is_attended = false;
+                    proxy.gate.leave();
+                    running.iter_mut().for_each(Running::close_input);
+                }
+            },
+            Some(code) = async { Some(running.as_mut()?.wait().await) } => break code?,
+            () = &mut posting => {}
+        }
+    };
+    proxy.finish(code == 0).await;
+    proxy.gate.check().map(|()| code)
+}
+
+impl Proxy {
+    fn introduction(&self) -> String {
+        let upstreams = self.upstreams.shown().join(", ");
+        match self.tape.as_ref().map(|tape| tape.lock().goes_live) {
+            None => format!("Forwarding {upstreams}"),
+            Some(false) => "Replaying. The program really runs each tool call that it is given.".into(),
+            Some(true) => {
+                format!("Forking. The program really runs each call. What is not recorded goes live: {upstreams}")
+            }
+        }
+    }
+}

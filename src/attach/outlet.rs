@@ -1,0 +1,280 @@
+//! The program's end of one exchange, which has to outlast a hold.
+
+use std::{
+    io,
+    pin::{Pin, pin},
+    sync::Arc,
+    task::Poll,
+    time::Duration,
+};
+
+use axum::{
+    body::{Body, Bytes},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
+    response::Response,
+};
+use futures_util::{future::poll_immediate, stream};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    event::Hash,
+    wire::{self, Emitter},
+};
+
+const KEEP_ALIVE: Duration = Duration::from_secs(1);
+/// The first keep-alive fixes the status at 200. For a plain request that has not gone upstream, that waits a while.
+const BEFORE_COMMITTING: Duration = Duration::from_secs(20);
+/// The SDKs send a request again within this time of giving up on it.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// An error that the SDKs do not try again, unless it is the upstream that is down.
+pub fn refusal(status: u16, message: &str) -> Response {
+    let response = Response::builder().status(status).header(header::CONTENT_TYPE, "application/json");
+    let response = if status == 502 { response } else { response.header("x-should-retry", "false") };
+    response.body(wire::error_body(status, &format!("bough: {message}")).into()).expect("the status is valid")
+}
+
+pub enum Client {
+    /// Nothing has been sent.
+    Waiting(oneshot::Sender<Response>),
+    /// `None` in the channel breaks the connection.
+    Reading(mpsc::UnboundedSender<Option<Bytes>>),
+    Gone,
+}
+
+impl Client {
+    pub fn new() -> (Self, oneshot::Receiver<Response>) {
+        let (sender, response) = oneshot::channel();
+        (Self::Waiting(sender), response)
+    }
+
+    async fn left(&mut self) {
+        match self {
+            Self::Waiting(sender) => sender.closed().await,
+            Self::Reading(sender) => sender.closed().await,
+            Self::Gone => std::future::pending().await,
+        }
+    }
+
+    fn break_off(&mut self) {
+        if let Self::Reading(sender) = std::mem::replace(self, Self::Gone) {
+            _ = sender.send(None);
+        }
+    }
+}
+
+/// The held exchanges, by their request, so that a request that is sent again joins its hold.
+#[derive(Clone, Default)]
+pub struct Joins(Arc<Mutex<FxHashMap<Hash, Vec<Seat>>>>);
+
+struct Seat {
+    is_empty: bool,
+    door: mpsc::UnboundedSender<Client>,
+}
+
+impl Joins {
+    /// Gives the client back if it has no hold to join. A twin sends the same request while the first still waits.
+    pub fn offer(&self, key: Hash, client: Client, is_retry: bool) -> Option<Client> {
+        let mut seats = self.0.lock();
+        let seat = seats.get_mut(&key).and_then(|seats| seats.iter_mut().max_by_key(|seat| seat.is_empty));
+        let Some(seat) = seat.filter(|seat| seat.is_empty || is_retry) else { return Some(client) };
+        seat.is_empty = false;
+        seat.door.send(client).err().map(|refused| refused.0)
+    }
+}
+
+/// The client has gone, or the session is over.
+pub struct Gone;
+
+pub struct Outlet {
+    client: Client,
+    /// Absent until there is a response from upstream.
+    head: Option<(StatusCode, HeaderMap)>,
+    /// For a client that joins.
+    sent: Vec<Bytes>,
+    /// Present if the client reads a stream of events.
+    pub emitter: Option<Emitter>,
+    /// From the first hold on.
+    seat: Option<(mpsc::UnboundedSender<Client>, mpsc::UnboundedReceiver<Client>)>,
+    /// When to send a keep-alive or, without a client, to give up.
+    due: Instant,
+    joins: (Joins, Hash),
+    stop: CancellationToken,
+}
+
+impl Outlet {
+    pub fn new(client: Client, emitter: Option<Emitter>, joins: (Joins, Hash), stop: CancellationToken) -> Self {
+        Self { client, head: None, sent: Vec::new(), emitter, seat: None, due: Instant::now(), joins, stop }
+    }
+
+    /// Whether the status has gone out.
+    pub fn is_committed(&self) -> bool {
+        matches!(self.client, Client::Reading(_)) || !self.sent.is_empty()
+    }
+
+    pub fn set_head(&mut self, status: StatusCode, headers: HeaderMap) {
+        if !self.is_committed() {
+            self.head = Some((status, headers));
+        }
+    }
+
+    /// Waits for the gate. If that takes any time, the exchange counts as held from then on.
+    pub async fn hold<T>(&mut self, decision: impl Future<Output = T>) -> Result<T, Gone> {
+        let mut decision = pin!(decision);
+        if let Some(decided) = poll_immediate(&mut decision).await {
+            return Ok(decided);
+        }
+        if self.seat.is_none() {
+            let (door, arrivals) = mpsc::unbounded_channel();
+            self.joins.0.0.lock().entry(self.joins.1).or_default().push(Seat { is_empty: false, door: door.clone() });
+            let can_commit = self.head.is_some() || self.emitter.is_some();
+            self.due = Instant::now() + if can_commit { KEEP_ALIVE } else { BEFORE_COMMITTING };
+            self.seat = Some((door, arrivals));
+        }
+        self.attend(decision).await
+    }
+
+    /// Waits for anything else. Returns only while there is a client to answer.
+    pub async fn wait<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Gone> {
+        self.attend(pin!(work)).await
+    }
+
+    async fn attend<T>(&mut self, mut work: Pin<&mut impl Future<Output = T>>) -> Result<T, Gone> {
+        let mut done = None;
+        loop {
+            if let Some(done) = done.take_if(|_| !matches!(self.client, Client::Gone)) {
+                return Ok(done);
+            }
+            let is_held = self.seat.is_some();
+            tokio::select! {
+                biased;
+                () = self.stop.cancelled() => return Err(Gone),
+                Some(client) = async { self.seat.as_mut()?.1.recv().await } => self.admit(client),
+                () = self.client.left() => if is_held { self.vacate() } else { return Err(Gone) },
+                value = &mut work, if done.is_none() => done = Some(value),
+                () = async { sleep_until(self.due).await }, if is_held => self.keep_alive()?,
+            }
+        }
+    }
+
+    fn admit(&mut self, client: Client) {
+        self.client.break_off();
+        (self.client, self.due) = (client, Instant::now() + KEEP_ALIVE);
+        std::mem::take(&mut self.sent).into_iter().for_each(|bytes| self.send(bytes));
+    }
+
+    fn vacate(&mut self) {
+        (self.client, self.due) = (Client::Gone, Instant::now() + GRACE);
+        self.edit_seats(|seats, own| seats[own].is_empty = true);
+    }
+
+    fn keep_alive(&mut self) -> Result<(), Gone> {
+        if matches!(self.client, Client::Gone) {
+            return Err(Gone);
+        }
+        let nothing = self.emitter.as_mut().map_or(" ".into(), Emitter::keep_alive);
+        self.write(nothing.into());
+        Ok(())
+    }
+
+    pub fn send(&mut self, bytes: impl Into<Bytes>) {
+        let bytes: Bytes = bytes.into();
+        if !bytes.is_empty() {
+            self.sent.push(bytes.clone());
+            self.write(bytes);
+        }
+    }
+
+    /// Sends the frames that `write` makes, if the client reads a stream.
+    pub fn emit(&mut self, write: impl FnOnce(&mut Emitter) -> String) {
+        let frames = self.emitter.as_mut().map(write);
+        self.send(frames.unwrap_or_default());
+    }
+
+    fn write(&mut self, bytes: Bytes) {
+        if matches!(self.client, Client::Waiting(_)) {
+            let (sender, chunks) = mpsc::unbounded_channel();
+            self.respond(body(chunks));
+            self.client = Client::Reading(sender);
+        }
+        if let Client::Reading(sender) = &self.client {
+            _ = sender.send(Some(bytes));
+            self.due = Instant::now() + KEEP_ALIVE;
+        }
+    }
+
+    fn respond(&mut self, body: Body) {
+        let kind =
+            HeaderValue::from_static(if self.emitter.is_some() { "text/event-stream" } else { "application/json" });
+        let own = || (StatusCode::OK, HeaderMap::from_iter([(header::CONTENT_TYPE, kind)]));
+        let mut response = Response::new(body);
+        (*response.status_mut(), *response.headers_mut()) = self.head.get_or_insert_with(own).clone();
+        if let Client::Waiting(sender) = std::mem::replace(&mut self.client, Client::Gone) {
+            _ = sender.send(response);
+        }
+    }
+
+    /// Sends the last bytes.
+    pub fn finish(&mut self, bytes: impl Into<Bytes>) {
+        match self.client {
+            Client::Waiting(_) => self.respond(bytes.into().into()),
+            _ => self.send(bytes),
+        }
+        self.client = Client::Gone;
+    }
+
+    /// Makes the program's SDK raise an error, with the message if there is still a way to give one.
+    pub fn fail(&mut self, status: u16, message: &str) {
+        match (std::mem::replace(&mut self.client, Client::Gone), &mut self.emitter) {
+            (Client::Waiting(sender), _) => _ = sender.send(refusal(status, message)),
+            (Client::Reading(sender), Some(emitter)) => {
+                _ = sender.send(Some(emitter.error(&format!("bough: {message}")).into()))
+            }
+            (mut client, _) => client.break_off(),
+        }
+    }
+
+    /// Drops the connection, as the upstream did.
+    pub fn break_off(&mut self) {
+        self.write(Bytes::new());
+        self.client.break_off();
+    }
+
+    fn edit_seats(&self, edit: impl FnOnce(&mut Vec<Seat>, usize)) {
+        let Some((door, _)) = &self.seat else { return };
+        let mut all = self.joins.0.0.lock();
+        let seats = all.entry(self.joins.1).or_default();
+        if let Some(own) = seats.iter().position(|seat| seat.door.same_channel(door)) {
+            edit(seats, own);
+        }
+        all.retain(|_, seats| !seats.is_empty());
+    }
+}
+
+/// A response that was not finished must not look as if it had been.
+impl Drop for Outlet {
+    fn drop(&mut self) {
+        self.client.break_off();
+        self.edit_seats(|seats, own| drop(seats.remove(own)));
+    }
+}
+
+fn body(mut chunks: mpsc::UnboundedReceiver<Option<Bytes>>) -> Body {
+    let mut is_broken = false;
+    Body::from_stream(stream::poll_fn(move |context| match chunks.poll_recv(context) {
+        _ if is_broken => Poll::Ready(Some(Err(io::Error::other("broken off")))),
+        Poll::Ready(Some(None)) => {
+            // The server writes out what it has only when the body keeps it waiting.
+            is_broken = true;
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+        chunk => chunk.map(|chunk| chunk.flatten().map(Ok)),
+    }))
+}

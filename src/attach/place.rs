@@ -1,0 +1,201 @@
+//! Finds the run that a request belongs to, or starts one.
+
+use std::sync::Arc;
+
+use super::{
+    incoming::{Agent, Incoming},
+    links::{Match, Newcomer},
+    names,
+    splice::Patch,
+    tracker::{State, Tracker},
+    turns::TurnId,
+};
+use crate::{
+    event::{Body, CallId, Event, Hash, Link, Message, Name, RunId, Start, Status},
+    wire,
+};
+
+/// What a request goes on from.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    /// It is another try.
+    Retry(RunId),
+    /// The first request after this turn.
+    Next(TurnId),
+    /// The program has gone on from this turn before.
+    Branch(TurnId),
+    Nothing,
+}
+
+impl Tracker {
+    pub fn origin(&mut self, incoming: &Incoming) -> Origin {
+        if let Some(run) = self.unanswered.get_mut(&incoming.key()).and_then(Vec::pop) {
+            return Origin::Retry(run);
+        }
+        let Some(span) = incoming.history.spans.last() else { return Origin::Nothing };
+        let prose = span.mark.ids.is_empty().then(|| incoming.history.natives(span.turn.clone())).unwrap_or_default();
+        let kinship = |run: RunId| {
+            let run = &self.runs[&run];
+            let is_other = run.identity.as_ref().zip(incoming.identity.id.as_ref()).is_some_and(|(a, b)| a != b);
+            // Another run may carry a finished conversation on.
+            (!is_other || !matches!(run.state, State::Calling(_)))
+                .then_some(run.agent.opening == incoming.agent.opening)
+        };
+        match self.turns.find(span, &wire::said(incoming.request.protocol, &prose).text, kinship) {
+            Some(turn) if std::mem::replace(&mut self.turns.all[turn].is_continued, true) => Origin::Branch(turn),
+            Some(turn) => Origin::Next(turn),
+            None => Origin::Nothing,
+        }
+    }
+
+    /// Call it once the results that the request brings are recorded.
+    pub fn place(&mut self, incoming: &Incoming, origin: Origin) -> RunId {
+        let (turn, is_next) = match origin {
+            Origin::Retry(run) => return run,
+            Origin::Nothing => return self.first_request(incoming),
+            Origin::Next(turn) => (turn, true),
+            Origin::Branch(turn) => (turn, false),
+        };
+        let (before, prompts) = (self.turns.all[turn].run, incoming.history.prompts(incoming.request.protocol));
+        let patches = self.patches_after(turn, incoming);
+        let id = if !is_next {
+            let found = self.find(incoming, &prompts).filter(|found| found.evidence > 0);
+            let beside = self.runs[&before].link.map(|link| Match { link: Link { guess: true, ..link }, evidence: 0 });
+            self.start(incoming, prompts, found.or(beside))
+        } else if self.turns.all[turn].reply.shown_calls().is_empty() {
+            self.after_answer(before, incoming, prompts)
+        } else {
+            self.after_calls(turn, incoming, prompts)
+        };
+        let run = self.run(id);
+        (run.patches, run.agent) = (patches, incoming.agent);
+        id
+    }
+
+    fn patches_after(&self, turn: TurnId, incoming: &Incoming) -> Arc<Vec<Patch>> {
+        let turn = &self.turns.all[turn];
+        let mut patches = self.runs[&turn.run].patches.clone();
+        if let Some(span) = incoming.history.spans.last().filter(|_| turn.reply.differs()) {
+            Arc::make_mut(&mut patches).push(Patch { mark: span.mark.clone(), reply: turn.reply.clone() });
+        }
+        patches
+    }
+
+    fn first_request(&mut self, incoming: &Incoming) -> RunId {
+        let prompts = incoming.history.prompts(incoming.request.protocol);
+        if let Some(run) = self.identified(incoming.identity.id.as_ref()) {
+            return run;
+        }
+        // ADK retells the conversation to the agent that takes it over.
+        let is_retold = |call: &CallId| {
+            let (turn, at) = self.calls[call];
+            let (call, run) = (&self.turns.all[turn].reply.calls[at].0, &self.runs[&self.turns.all[turn].run]);
+            let tells = |prompt: &String| prompt.contains(&call.name) && prompt.contains(&*names::callee(call));
+            names::handoff_target(&call.name).is_some()
+                && run.agent.instructions != incoming.agent.instructions
+                && prompts.iter().any(tells)
+        };
+        let transfer = self.links.open_calls().find(is_retold);
+        if let Some(call) = transfer {
+            let turn = self.calls[&call].0;
+            self.abandon(turn, Status::Done, "");
+            return self.hand_off(self.turns.all[turn].run, Some(call), incoming);
+        }
+        let found = self.find(incoming, &prompts);
+        self.start(incoming, prompts, found)
+    }
+
+    fn after_calls(&mut self, turn: TurnId, incoming: &Incoming, prompts: Vec<String>) -> RunId {
+        let turn = &self.turns.all[turn];
+        let (id, old, new) = (turn.run, self.runs[&turn.run].agent, incoming.agent);
+        let shown = turn.calls.iter().zip(&turn.reply.calls).filter(|(_, (_, fate))| fate.is_shown());
+        let transfer = shown.map(|(call, _)| &call.proposal).find(|call| names::handoff_target(&call.tool).is_some());
+        if old.instructions != new.instructions
+            && (transfer.is_some() || (old.opening != new.opening && old.tools != new.tools))
+        {
+            return self.hand_off(id, transfer.map(|call| call.call), incoming);
+        }
+        // Where calls are retold as text, what the user says next is their result.
+        if incoming.history.spans.last().is_some_and(|span| span.mark.content == turn.mark.content) {
+            self.tell(id, prompts, false);
+        }
+        id
+    }
+
+    /// A finished conversation goes on: as a follow-up, or as a new run if some other call has started it again.
+    fn after_answer(&mut self, id: RunId, incoming: &Incoming, prompts: Vec<String>) -> RunId {
+        let first = self.first_of(id);
+        let (run, call) = (&self.runs[&id], self.runs[&first].link.and_then(|link| link.call));
+        let is_same =
+            run.agent.opening == incoming.agent.opening && (call.is_none() || run.identity == incoming.identity.id);
+        let found = self.find(incoming, &prompts);
+        let is_called_again =
+            found.is_some_and(|it| it.link.call != call && it.evidence > 0 && (call.is_some() || !it.link.guess));
+        if is_same && !is_called_again && call.is_none_or(|call| self.links.is_open(call)) {
+            self.tell(id, prompts, true);
+            return id;
+        }
+        self.start(incoming, prompts, found)
+    }
+
+    fn tell(&self, id: RunId, prompts: Vec<String>, follow_up: bool) {
+        for text in prompts {
+            self.log.record(Event::new(Message { turn: self.runs[&id].turn, follow_up }).in_run(id), Body::text(text));
+        }
+    }
+
+    fn hand_off(&mut self, from: RunId, call: Option<CallId>, incoming: &Incoming) -> RunId {
+        self.end(from, Status::HandedOff, String::new());
+        self.run(from).state = State::Over;
+        let link = Link { parent: from, call, handoff: true, guess: call.is_none() };
+        self.begin(incoming, incoming.history.task(incoming.request.protocol), Some(link))
+    }
+
+    fn identified(&self, identity: Option<&String>) -> Option<RunId> {
+        let identity = identity?;
+        self.runs.iter().rfind(|(_, run)| run.identity.as_ref() == Some(identity)).map(|(id, _)| *id)
+    }
+
+    fn find(&self, incoming: &Incoming, prompts: &[String]) -> Option<Match> {
+        let parent = self.identified(incoming.identity.parent.as_ref());
+        let by_header = parent.map(|parent| Match { link: Link { parent, ..Link::default() }, evidence: 0 });
+        if self.links.is_idle() {
+            return by_header;
+        }
+        let (prompt, instructions) = (&prompts.join("\n"), &incoming.instructions);
+        let was_root = parent.is_none() && self.roster.was_root(incoming.agent);
+        self.links.find(&Newcomer { prompt, instructions, parent, was_root }).or(by_header)
+    }
+
+    fn start(&mut self, incoming: &Incoming, mut prompts: Vec<String>, found: Option<Match>) -> RunId {
+        let prompt = prompts.join("\n");
+        let task = prompts.pop().unwrap_or_else(|| incoming.history.task(incoming.request.protocol));
+        let id = self.begin(incoming, task, found.map(|found| found.link));
+        self.links.start(id, prompt, found);
+        id
+    }
+
+    fn begin(&mut self, incoming: &Incoming, task: String, link: Option<Link>) -> RunId {
+        let introduced = || [&incoming.instructions, &task].into_iter().find_map(|text| names::introduced(text));
+        let given = incoming.identity.name.clone().or_else(introduced);
+        let (id, is_named, (name, guess)) =
+            (self.log.recorder.next_run(), given.is_some(), self.name(given, link, incoming.agent));
+        if let Some(&(turn, at)) = link.filter(|link| !link.guess).and_then(|link| self.calls.get(&link.call?)) {
+            self.roster.note_delegation(self.turns.all[turn].calls[at].proposal.tool.clone(), incoming.model.clone());
+        }
+        let model = Some(incoming.model.clone());
+        let start = Start { agent: name.clone(), guess, model, link, hash: Hash::of(&task), ..Start::default() };
+        self.log.record(Event::new(start).in_run(id), Body::text(task));
+        let run = self.runs.entry(id).or_default();
+        (run.name, run.is_named, run.is_guess, run.link) = (name, is_named, guess, link);
+        (run.identity, run.agent) = (incoming.identity.id.clone(), incoming.agent);
+        id
+    }
+
+    /// A run's name, and whether it is a guess.
+    pub(super) fn name(&mut self, given: Option<Name>, link: Option<Link>, agent: Agent) -> (Name, bool) {
+        let call = link.and_then(|link| self.calls.get(&link.call?));
+        let call = call.map(|&(turn, at)| &self.turns.all[turn].reply.calls[at].0);
+        self.roster.name(given, link, call, agent)
+    }
+}

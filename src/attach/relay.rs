@@ -1,0 +1,154 @@
+//! Gets one reply from upstream, and passes on as it comes whatever need not wait.
+
+use std::time::Duration;
+
+use axum::body::Bytes;
+use reqwest::Response;
+use tokio::time::timeout;
+
+use super::{exchange::Exchange, outlet::Gone, server::end_to_end};
+use crate::{
+    event::Stop,
+    http::{self, MAX_BODY},
+    recording::Stream,
+    wire::{Emitter, Fault, Fold, Head, News, Reply},
+};
+
+/// How long a stream that has said it is over may take to end.
+const LINGER: Duration = Duration::from_millis(200);
+
+/// One reply, from upstream or from a recording.
+#[derive(Default)]
+pub struct Heard {
+    pub reply: Reply,
+    pub head: Head,
+    /// Of a reply that was refused.
+    pub status: Option<u16>,
+    /// The bytes that the program has not had. Absent if it cannot be given this reply as it came.
+    pub rest: Option<Vec<u8>>,
+    /// How much of the reply's text the program has had.
+    pub shown_text: usize,
+    /// The program has had calls already, because nothing could have held them when they came.
+    pub is_early: bool,
+    /// Part of a call has been kept back.
+    pub is_withholding: bool,
+    /// The body stopped short; and it was the connection that broke.
+    pub was_cut: bool,
+    pub is_broken: bool,
+    /// Why it may hold calls that bough has not found.
+    pub unread: Option<String>,
+}
+
+impl Heard {
+    pub fn rejected(status: u16, error: String) -> Self {
+        Self { reply: Reply::failed(Stop::Rejected, error), status: Some(status), ..Self::default() }
+    }
+}
+
+/// Sorts frames into those that go on at once and those that wait.
+#[derive(Default)]
+struct Sorter {
+    ready: Vec<u8>,
+    news: News,
+    rest: Vec<u8>,
+    frames: u64,
+    shown_text: usize,
+    /// Known from the first frame with part of a call.
+    withholds: Option<bool>,
+}
+
+impl Sorter {
+    fn take(&mut self, frame: &[u8], news: &News, is_armed: impl Fn() -> bool) {
+        self.news.text += &news.text;
+        self.news.reasoning += &news.reasoning;
+        // The last frame waits until the reply is recorded, so that nothing the program does next comes before it.
+        if news.closed || (news.calling && *self.withholds.get_or_insert_with(is_armed)) {
+            self.rest.extend_from_slice(frame);
+        } else {
+            self.ready.extend_from_slice(frame);
+            (self.frames, self.shown_text) = (self.frames + 1, self.shown_text + news.text.len());
+        }
+    }
+}
+
+impl Exchange {
+    /// With `is_first`, the program gets the upstream's own bytes. Otherwise it has had part of another reply.
+    pub(super) async fn relay(&mut self, body: Bytes, stream: &mut Stream, is_first: bool) -> Result<Heard, Gone> {
+        let response = match self.outlet.wait(self.outgoing.send(body)).await? {
+            Ok(response) => response,
+            Err(error) => return Ok(Heard::rejected(502, error)),
+        };
+        let (status, is_committed) = (response.status(), self.outlet.is_committed());
+        self.outlet.set_head(status, end_to_end(response.headers().clone()));
+        if status.is_success() {
+            return self.read(response, stream, is_first).await;
+        }
+        let body = self.outlet.wait(response.bytes()).await?.unwrap_or_default();
+        let message = Fault::read(&String::from_utf8_lossy(&body)).message;
+        let error = format!("HTTP {} from {}: {message}", status.as_u16(), http::shown(&self.outgoing.url));
+        let unread = status.is_redirection().then(|| "a redirect, which the program would follow without bough".into());
+        let rest = (!is_committed && !self.outlet.is_committed()).then(|| body.into());
+        Ok(Heard { rest, unread, ..Heard::rejected(status.as_u16(), error) })
+    }
+
+    async fn read(&mut self, mut response: Response, stream: &mut Stream, is_first: bool) -> Result<Heard, Gone> {
+        let (proxy, protocol) = (self.proxy.clone(), self.incoming.request.protocol);
+        let (mut fold, mut sorter, mut size) = (Fold::new(protocol), Sorter::default(), 0);
+        let broken = loop {
+            let next = match fold.is_closed() {
+                true => timeout(LINGER, response.chunk()).await.unwrap_or(Ok(None)),
+                false => match self.outlet.wait(response.chunk()).await {
+                    // Some clients hang up as soon as the model has finished.
+                    Err(Gone) if fold.is_complete() && sorter.withholds != Some(true) => Ok(None),
+                    next => next?,
+                },
+            };
+            let bytes = match next {
+                Ok(Some(bytes)) if size + bytes.len() <= MAX_BODY => bytes,
+                Ok(Some(_)) => break Some(format!("the response is larger than {} MB", MAX_BODY >> 20)),
+                Ok(None) => break None,
+                Err(error) => {
+                    break Some(format!(
+                        "lost the connection to {}: {}",
+                        http::shown(&self.outgoing.url),
+                        http::cause(error)
+                    ));
+                }
+            };
+            size += bytes.len();
+            fold.push(&bytes, |frame, news| sorter.take(frame, news, || !is_first || proxy.is_armed()));
+            let (News { text, reasoning, .. }, ready) =
+                (std::mem::take(&mut sorter.news), std::mem::take(&mut sorter.ready));
+            if is_first {
+                self.outlet.send(ready);
+            } else {
+                self.outlet.emit(|emitter| emitter.text(&text));
+                sorter.shown_text = stream.received().text.len() + text.len();
+            }
+            stream.push(&proxy.log.recorder, &text, &reasoning);
+        };
+        let (is_stream, mut is_calling) = (fold.is_stream(), false);
+        let folded = fold.finish(|rest, news| {
+            sorter.rest.extend_from_slice(rest);
+            is_calling = news.calling;
+        });
+        if is_first && (is_stream || !self.outlet.is_committed()) {
+            let resumed = || Emitter::resume(protocol, folded.head.clone(), &folded.reply.items, sorter.frames);
+            self.outlet.emitter = is_stream.then(resumed);
+        }
+        let mut reply = folded.reply;
+        reply.error = broken.clone().filter(|_| reply.error.is_some()).or(reply.error);
+        Ok(Heard {
+            head: folded.head,
+            status: None,
+            rest: (is_first && is_stream == self.outlet.emitter.is_some()).then_some(sorter.rest),
+            shown_text: sorter.shown_text,
+            is_early: sorter.withholds == Some(false),
+            is_withholding: is_calling && sorter.withholds.unwrap_or_else(|| proxy.is_armed()),
+            was_cut: folded.was_cut && (is_stream || broken.is_some() || folded.unread.is_none()),
+            is_broken: broken.is_some() && reply.error.is_some(),
+            unread: folded.unread,
+            reply,
+        })
+    }
+}

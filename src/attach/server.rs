@@ -1,0 +1,178 @@
+//! Takes the program's HTTP requests. Those for a model go to an exchange, and the rest straight through.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
+
+use axum::{
+    Router,
+    body::{Body, Bytes},
+    extract::{Request, State},
+    http::{HeaderMap, HeaderValue, Method, header},
+    response::Response,
+    serve::ListenerExt,
+};
+use futures_util::StreamExt;
+use reqwest::{Client, Url};
+use tokio::net::TcpListener;
+
+use super::{
+    Proxy, exchange,
+    outlet::{Client as Waiter, refusal},
+};
+use crate::{
+    event::Hash,
+    http::{self, MAX_BODY},
+    scenario::credentials_in,
+    wire::{self, Route},
+};
+
+/// These concern one connection.
+const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "content-length",
+    "expect",
+    "host",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "transfer-encoding",
+];
+const KEY_HEADERS: [&str; 5] = ["authorization", "api-key", "x-api-key", "x-goog-api-key", "ocp-apim-subscription-key"];
+/// Routes that have one of these in their path answer with no tool call.
+const HARMLESS: [&str; 10] = [
+    "/models",
+    "embed",
+    "count_tokens",
+    "input_tokens",
+    "/files",
+    "/moderations",
+    "/audio",
+    "/images",
+    "/traces",
+    "/vector_stores",
+];
+
+/// A request, ready to go upstream.
+pub struct Outgoing {
+    client: Client,
+    pub url: Url,
+    method: Method,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Outgoing {
+    /// The error names the upstream and the cause.
+    pub async fn send(&self, body: Bytes) -> Result<reqwest::Response, String> {
+        let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
+        *request.headers_mut() = self.headers.clone();
+        *request.body_mut() = (!body.is_empty() || self.method == Method::POST).then(|| body.into());
+        let failed = |error| format!("cannot reach {}: {}", http::shown(&self.url), http::cause(error));
+        self.client.execute(request).await.map_err(failed)
+    }
+}
+
+pub fn random_prefix() -> String {
+    // The standard hasher is keyed by the operating system's randomness.
+    let random = RandomState::new();
+    format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1))
+}
+
+pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
+    HOP_BY_HOP.into_iter().for_each(|name| _ = headers.remove(name));
+    headers
+}
+
+pub async fn serve(listener: TcpListener, proxy: Arc<Proxy>) {
+    let app =
+        Router::new().fallback(|State(proxy), request| async { take(proxy, request).await.unwrap_or_else(|it| *it) });
+    _ = axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), app.with_state(proxy)).await;
+}
+
+async fn take(proxy: Arc<Proxy>, request: Request) -> Result<Response, Box<Response>> {
+    let (head, body) = request.into_parts();
+    let path = head.uri.path().strip_prefix('/').and_then(|path| path.strip_prefix(&proxy.prefix));
+    let found = path.and_then(|path| proxy.upstreams.find(path)).filter(|_| !proxy.stop.is_cancelled());
+    let (upstream, rest) = found.ok_or_else(|| refusal(404, "use the whole base URL that bough has set"))?;
+    proxy.has_request.cancel();
+    let refuse = |status, why: String| {
+        proxy.warn_once(format!("refused {} {rest}: {why}", head.method));
+        Box::new(refusal(status, &why))
+    };
+    if head.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+        return Err(refuse(400, "bough cannot follow a WebSocket; switch the client to HTTP".into()));
+    }
+    let body = read(&head.headers, body).await.map_err(|(status, why)| refuse(status, why))?;
+    if upstream.is_default && (head.headers.contains_key("api-key") || rest.contains("/deployments/")) {
+        return Err(refuse(400, "this looks like a request for Azure; give --upstream openai=URL".into()));
+    }
+    let (client, url) = upstream.target(rest, head.uri.query()).map_err(|why| refuse(400, why))?;
+    let mut outgoing = Outgoing { client, url, method: head.method.clone(), headers: end_to_end(head.headers), body };
+    learn_secrets(&proxy, &outgoing);
+
+    let route = Route::read(rest).filter(|_| head.method == Method::POST);
+    let read = route.as_ref().map(|route| wire::Request::read(route.protocol, &outgoing.body));
+    let Some((route, Ok(request))) = route.zip(read) else {
+        if proxy.tape.as_ref().is_some_and(|tape| !tape.lock().goes_live) {
+            let why = "only model requests are recorded, and a replay contacts nobody; --fork would forward it";
+            return Err(refuse(400, why.into()));
+        }
+        return pass_through(&proxy, outgoing, rest).await.map_err(|why| refuse(502, why));
+    };
+    outgoing.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    let (waiter, response) = Waiter::new();
+    let is_retry = outgoing.headers.get("x-stainless-retry-count").is_some_and(|count| count != "0");
+    let key = Hash::of(outgoing.url.as_str()).then(&outgoing.body);
+    if let Some(waiter) = proxy.joins.offer(key, waiter, is_retry) {
+        proxy.exchanges.spawn(exchange::run(proxy.clone(), (route, request), outgoing, (waiter, key)));
+    }
+    Ok(response.await.unwrap_or_else(|_| refusal(503, "the session has ended")))
+}
+
+async fn read(headers: &HeaderMap, body: Body) -> Result<Bytes, (u16, String)> {
+    let too_large = || (413, format!("the request is larger than bough's limit of {} MB", MAX_BODY >> 20));
+    let length = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
+    let (mut chunks, mut all) = (body.into_data_stream(), Vec::with_capacity(length.unwrap_or(0).min(MAX_BODY)));
+    let mut is_too_large = length > Some(MAX_BODY);
+    while !is_too_large && let Some(chunk) = chunks.next().await {
+        all.extend_from_slice(&chunk.map_err(|error| (400, format!("the request broke off: {error}")))?);
+        is_too_large = all.len() > MAX_BODY;
+    }
+    if is_too_large && !headers.contains_key(header::EXPECT) {
+        // Clients read the refusal only once they have sent everything.
+        tokio::spawn(async move { while let Some(Ok(_)) = chunks.next().await {} });
+    }
+    if is_too_large { Err(too_large()) } else { Ok(all.into()) }
+}
+
+fn learn_secrets(proxy: &Proxy, outgoing: &Outgoing) {
+    let keys = KEY_HEADERS.into_iter().filter_map(|name| Some((name, outgoing.headers.get(name)?.to_str().ok()?)));
+    keys.flat_map(|(name, key)| credentials_in(name, key)).for_each(|key| proxy.log.secrets.add(key));
+    outgoing.url.query_pairs().filter(|(name, _)| name == "key").for_each(|(_, key)| proxy.log.secrets.add(&key));
+}
+
+/// Forwards a request that bough cannot read. While a rule is set, an answer that might hold a call waits.
+async fn pass_through(proxy: &Proxy, outgoing: Outgoing, path: &str) -> Result<Response, String> {
+    let what = format!("{} {path}", outgoing.method);
+    let is_harmless = Route::read(path).is_none() && HARMLESS.iter().any(|part| path.contains(part));
+    if !is_harmless {
+        proxy.warn_once(format!("bough cannot read {what}, so it shows no agent or call of it"));
+    }
+    let upstream = outgoing.send(outgoing.body.clone()).await?;
+    if !is_harmless && proxy.has_rules() && upstream.status().as_u16() < 400 {
+        let about = format!("bough cannot read the response to {what}, which may hold tool calls.");
+        let held = proxy.stop.run_until_cancelled(proxy.gate.unreadable(None, &about)).await;
+        if !matches!(held, Some(Ok(true))) {
+            return Ok(refusal(403, &format!("{about} It was not passed on.")));
+        }
+    }
+    let (status, length) = (upstream.status(), upstream.headers().get(header::CONTENT_LENGTH).cloned());
+    let mut headers = end_to_end(upstream.headers().clone());
+    headers.extend(length.map(|length| (header::CONTENT_LENGTH, length)));
+    let mut response = Response::new(Body::from_stream(upstream.bytes_stream()));
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    Ok(response)
+}
