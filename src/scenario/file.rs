@@ -153,7 +153,7 @@ pub struct When {
     pub instructions: Option<Pattern>,
     /// A pattern for any message, reply or result in the conversation.
     pub seen: Option<Pattern>,
-    /// Whether there has been more than one message.
+    /// Whether a message has come after an earlier answer.
     pub follow_up: Option<bool>,
 }
 

@@ -5,7 +5,7 @@ use std::{
     path::{self, Path},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{
     Limits, ModelPrice, Scenario,
@@ -22,6 +22,7 @@ impl Scenario {
         let path = &if path.is_dir() { path.join("scenario.toml") } else { path.into() };
         let source = Source::read(path)?;
         let file = path::absolute(path).context("cannot find the current folder")?;
+        ensure!(file.to_str().is_some(), "the path {} is not UTF-8, so a recording could not hold it", file.display());
         let folder = file.parent().unwrap_or(&file).to_owned();
         // In `trip/scenario.toml`, the folder has the telling name.
         let name = file.file_stem().filter(|stem| *stem != "scenario").or(folder.file_name());

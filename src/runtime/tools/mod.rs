@@ -8,12 +8,12 @@ mod stderr;
 
 use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
+pub use crate::schema::Schema;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::future::{join_all, try_join_all};
 use indexmap::IndexMap;
 pub use offer::Offer;
 use program::Program;
-pub use crate::schema::Schema;
 use serde_json::Value;
 use server::{Connection, Endpoint};
 

@@ -169,7 +169,7 @@ fn fill_strings(value: &Value, fill: &impl Fn(&str) -> String) -> Value {
 impl When {
     /// The result that `after` matched, and what the patterns captured.
     fn matches<'a>(&'a self, scene: &'a Scene) -> Option<(Option<&'a Returned<'a>>, Captures<'a>)> {
-        if self.follow_up.is_some_and(|wanted| wanted != scene.is_follow_up()) {
+        if self.follow_up.is_some_and(|wanted| wanted != scene.is_follow_up) {
             return None;
         }
         let Some(after) = &self.after else {

@@ -21,6 +21,8 @@ pub struct Scene<'a> {
     returned: Vec<Returned<'a>>,
     /// How many results the model has replied to.
     answered: usize,
+    /// A message has come after a final answer, and not just in the middle of the work.
+    pub is_follow_up: bool,
 }
 
 /// A call's result, taken apart.
@@ -37,9 +39,13 @@ pub struct Returned<'a> {
 impl<'a> Scene<'a> {
     pub fn new(conversation: &'a [(Role, Vec<Part>)]) -> Self {
         let (mut scene, mut open) = (Self::default(), Vec::<&ToolCall>::new());
+        let mut has_concluded = false;
         for (role, parts) in conversation {
             if *role == Role::Assistant {
                 scene.answered = scene.returned.len();
+                has_concluded = !parts.iter().any(|part| matches!(part, Part::Call(call) if call.name != "finish"));
+            } else if *role == Role::User && has_concluded {
+                (scene.is_follow_up, scene.answered) = (true, scene.returned.len());
             }
             for part in parts {
                 match (role, part) {
@@ -74,10 +80,6 @@ impl<'a> Scene<'a> {
 
     pub fn message(&self) -> &'a str {
         self.messages.last().unwrap_or(&"")
-    }
-
-    pub fn is_follow_up(&self) -> bool {
-        self.messages.len() > 1
     }
 
     /// The results that came in since the model's last reply.
