@@ -3,8 +3,9 @@
 //! Recordings hold it as JSON, so a new field needs a default and an old one keeps its name.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashMap, HashSet},
     fmt,
+    iter::successors,
 };
 
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,9 @@ use crate::{
     event::Name,
     text::{one_line, visible},
 };
+
+/// For one agent. Without a limit, the chart of a long chain would grow with the cube of its length.
+const MOST_REACHES: usize = 50;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -38,8 +42,10 @@ pub struct Agent {
     pub tools: Vec<Tool>,
     /// Keys.
     pub handoffs: Vec<Name>,
-    /// The risky tools that only other agents hold for it.
+    /// The risky tools that only other agents hold for it, the nearest first.
     pub reaches: Vec<Reach>,
+    /// How many more there are, which are not listed.
+    pub reaches_more: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -129,7 +135,7 @@ impl Chart {
         if agents.iter().flat_map(|agent| &agent.tools).any(Tool::is_risky) {
             let by_key = by_key(&agents);
             let reaches: Vec<_> = agents.iter().map(|agent| agent.find_reaches(&by_key)).collect();
-            agents.iter_mut().zip(reaches).for_each(|(agent, reaches)| agent.reaches = reaches);
+            agents.iter_mut().zip(reaches).for_each(|(agent, found)| (agent.reaches, agent.reaches_more) = found);
         }
         Self { root, agents }
     }
@@ -167,20 +173,25 @@ fn by_key(agents: &[Agent]) -> ByKey<'_> {
 }
 
 impl Agent {
-    fn find_reaches(&self, agents: &ByKey) -> Vec<Reach> {
-        let (mut reaches, mut visited) = (Vec::new(), HashSet::from([&self.key]));
-        let mut queue = VecDeque::from([(self, Vec::new())]);
-        while let Some((agent, path)) = queue.pop_front() {
-            let risky = agent.tools.iter().filter(|tool| tool.is_risky() && !path.is_empty());
-            reaches.extend(risky.map(|tool| Reach { tool: tool.name.clone(), path: path.clone() }));
+    /// The nearest, and the number of others.
+    fn find_reaches(&self, agents: &ByKey) -> (Vec<Reach>, usize) {
+        // Breadth first, each agent with the index of its caller.
+        let (mut found, mut visited, mut next) = (vec![(self, 0)], HashSet::from([&self.key]), 0);
+        while let Some(&(agent, _)) = found.get(next) {
             let callees = agent.tools.iter().filter(|tool| !tool.is_denied()).filter_map(|tool| tool.callee.as_ref());
-            for next in callees.chain(&agent.handoffs).filter_map(|key| agents.get(key)) {
-                if visited.insert(&next.key) {
-                    queue.push_back((next, path.iter().chain([&next.key]).cloned().collect()));
-                }
-            }
+            let callees = callees.chain(&agent.handoffs).filter_map(|key| agents.get(key));
+            found.extend(callees.filter(|callee| visited.insert(&callee.key)).map(|callee| (*callee, next)));
+            next += 1;
         }
-        reaches
+        let reach = |(holder, tool): (usize, &Tool)| {
+            let upwards = successors(Some(holder), |&at| Some(found[at].1).filter(|&caller| caller > 0));
+            let mut path: Vec<_> = upwards.map(|at| found[at].0.key.clone()).collect();
+            path.reverse();
+            Reach { tool: tool.name.clone(), path }
+        };
+        let held = (1..found.len()).flat_map(|at| found[at].0.tools.iter().map(move |tool| (at, tool)));
+        let mut risky = held.filter(|(_, tool)| tool.is_risky());
+        (risky.by_ref().take(MOST_REACHES).map(reach).collect(), risky.count())
     }
 
     fn branches<'a>(&'a self, agents: &ByKey<'a>) -> Vec<Branch<'a>> {
@@ -201,7 +212,9 @@ impl Agent {
             line(Role::Reach, flat(&format!("reaches {tool}")), flat(&format!("through {}", path.join(" › "))))
         };
         let instructions = instructions.map(|text| line(Role::Instructions, text, String::new()));
-        instructions.chain(self.reaches.iter().map(reach)).collect()
+        let more = Some(self.reaches_more).filter(|&more| more > 0);
+        let more = more.map(|more| line(Role::Reach, format!("reaches {more} more"), String::new()));
+        instructions.chain(self.reaches.iter().map(reach)).chain(more).collect()
     }
 }
 
@@ -283,6 +296,13 @@ mod tests {
 
     fn calls(callee: &str) -> Tool {
         Tool { name: callee.into(), kind: Kind::Agent, read_only: true, callee: Some(callee.into()), ..Tool::default() }
+    }
+
+    #[test]
+    fn reaches_past_the_limit_are_counted() {
+        let agents = vec![agent("boss", vec![calls("clerk")]), agent("clerk", vec![Tool::default(); MOST_REACHES + 3])];
+        let lines = Chart::new("boss".into(), agents).lines();
+        assert_eq!(lines[MOST_REACHES + 1].text, "reaches 3 more");
     }
 
     #[test]

@@ -123,7 +123,7 @@ impl Toolbox {
             output: agent.output.is_some(),
             tools: self.offers(key).iter().map(|offer| offer.charted(self.action(offer))).collect(),
             handoffs: agent.handoffs.clone(),
-            reaches: Vec::new(),
+            ..chart::Agent::default()
         };
         Chart::new(self.scenario.root.clone(), self.scenario.agents.iter().map(agent).collect())
     }
