@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Approval, Memory, script::Pattern};
-use crate::event::{Json, Name};
+use crate::event::{Json, Name, Protocol};
 
 pub const MOST_SECONDS: f64 = 7.0 * 24.0 * 3600.0;
 
@@ -250,15 +250,6 @@ pub struct Provider {
     pub retries: Option<u8>,
     /// Seconds of silence after which a request has failed. By default 300.
     pub timeout: Option<Seconds>,
-}
-
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Protocol {
-    Chat,
-    Responses,
-    Anthropic,
-    Gemini,
 }
 
 /// US dollars per million tokens.

@@ -100,7 +100,7 @@ pub(super) fn resolve(written: IndexMap<Name, file::Provider>, place: &Place) ->
         };
         let inherited_key = if written.key_command.is_some() { Vec::new() } else { base.key_env };
         let provider = Provider {
-            protocol: written.protocol.map_or(base.protocol, Protocol::from),
+            protocol: written.protocol.unwrap_or(base.protocol),
             base_url: written.base_url.unwrap_or(base.base_url),
             headers: written.headers,
             key_env: written.key_env.map_or(inherited_key, |name| vec![name]),
@@ -141,15 +141,4 @@ pub(super) fn check_url(url: &str, place: &Place) -> Result<()> {
         return Ok(());
     }
     Err(place.error("this is not an HTTP address", "begin it with http:// or https://"))
-}
-
-impl From<file::Protocol> for Protocol {
-    fn from(protocol: file::Protocol) -> Self {
-        match protocol {
-            file::Protocol::Chat => Self::Chat,
-            file::Protocol::Responses => Self::Responses,
-            file::Protocol::Anthropic => Self::Anthropic,
-            file::Protocol::Gemini => Self::Gemini,
-        }
-    }
 }

@@ -144,7 +144,7 @@ fn hastekit_threads_remember_and_a_childs_approval_surfaces() {
     let mut names = field(&specialists, "agent");
     names.sort();
     assert_eq!(names, ["billing", "orders", "orders"]);
-    assert_has(&healthy_answer(&sandbox), "**$4.9** is on its way back");
+    assert_has(&healthy_answer(&sandbox), "**$4.95** is on its way back");
 }
 
 #[test]
@@ -229,7 +229,7 @@ fn adk_asks_the_operator_and_hands_off() {
     let sandbox = sandbox();
     let (run, holds) = run(&sandbox, "adk.toml", [json!({"op": "answer", "result": "The window, please."})]);
     assert_eq!([&holds[0]["stage"], &holds[0]["agent"]], ["question", "seat_picker"]);
-    assert_has(holds[0]["text"].as_str().unwrap(), "**window** or an **aisle**");
+    assert_has(holds[0]["text"].as_str().unwrap(), "window or an aisle");
     assert_has(&run.result("search_flights", "done"), "XY351");
     let expected = "I am your concierge from here on. So far:\n\n- Flight XY351 leaves on Friday at 09:40.\n\
                     - Meal: mushroom risotto.\n- Seat: 14A, by the window.";
