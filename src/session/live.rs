@@ -117,7 +117,8 @@ where
             () = recorder.broken() => Err(Halt::Interrupted),
             outcome = &mut source => outcome,
         };
-        let exit = conclude(&outcome.map_err(|halt| gate.halt(halt)), &recorder, &gate, &options);
+        gate.halt(Halt::Interrupted);
+        let exit = conclude(&outcome, &recorder, &gate, &options);
         drop(source);
         notices.close();
         notices.wait().await;
