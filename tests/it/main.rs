@@ -1,11 +1,18 @@
 //! Tests of the whole crate, in one binary so that it is linked once.
 
+mod approvals;
+mod chance;
 mod check;
 mod diff;
 mod export;
+mod faults;
+mod limits;
 pub mod mock;
+pub mod office;
 mod providers;
+mod reruns;
 pub mod sandbox;
 mod scenarios;
 mod show;
+mod steering;
 mod tools;

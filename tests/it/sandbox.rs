@@ -111,17 +111,24 @@ pub struct Running {
 impl Running {
     /// The next event of this type, under `--json` or `--control`.
     pub fn next(&mut self, kind: &str) -> Value {
-        while let Some(line) = self.line() {
-            let event: Value = serde_json::from_str(&line).unwrap();
-            if event["type"] == kind {
-                return event;
-            }
-        }
-        panic!("bough ended with no `{kind}` event:\n{}{}", self.stdout, self.stderr.take().unwrap().join().unwrap());
+        self.try_next(kind).unwrap_or_else(|| {
+            panic!(
+                "bough ended with no `{kind}` event:\n{}{}",
+                self.stdout,
+                self.stderr.take().unwrap().join().unwrap()
+            )
+        })
+    }
+
+    /// `None` once bough has ended.
+    pub fn try_next(&mut self, kind: &str) -> Option<Value> {
+        let events = std::iter::from_fn(|| self.line()).map(|line| serde_json::from_str::<Value>(&line).unwrap());
+        events.into_iter().find(|event| event["type"] == kind)
     }
 
     pub fn send(&mut self, command: Value) {
-        writeln!(self.child.stdin.as_ref().unwrap(), "{command}").unwrap();
+        // It may have ended since the event that this answers.
+        _ = writeln!(self.child.stdin.as_ref().unwrap(), "{command}");
     }
 
     pub fn signal(&self, signal: Signal) {
