@@ -23,6 +23,7 @@ pub struct Message {
     pub native: Json,
     /// As it is recorded.
     pub stored: Json,
+    pub stored_hash: Hash,
     pub role: Role,
     /// Of its calls and results.
     ids: Vec<Hash>,
@@ -257,6 +258,7 @@ impl Reader {
             meaning.told = [0, 1].map(|n| meaning.told[n].wrapping_add(keys[n].0));
         }
         let original = (role == Role::Assistant).then(|| self.replies.get(&stored.content_hash())).flatten();
-        Message { native: native.clone(), stored: original.cloned().unwrap_or(stored), role, ids, meaning }
+        let stored = original.cloned().unwrap_or(stored);
+        Message { native: native.clone(), stored_hash: stored.hash(), stored, role, ids, meaning }
     }
 }

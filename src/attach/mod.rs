@@ -29,7 +29,10 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 pub use program::{Program, Streams};
 pub use tape::Tape;
-use tokio::{net::TcpListener, sync::mpsc::UnboundedReceiver};
+use tokio::{
+    net::TcpListener,
+    sync::{mpsc::UnboundedReceiver, watch},
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use upstream::{Choice, Upstreams};
 
@@ -100,7 +103,7 @@ struct Proxy {
     exchanges: TaskTracker,
     /// What has been said already, of the things that are said once.
     said: Mutex<indexmap::IndexSet<String>>,
-    has_request: CancellationToken,
+    requests: watch::Sender<u64>,
     /// Cancelled when the session is over, or has to be.
     stop: CancellationToken,
 }
@@ -144,16 +147,23 @@ impl Proxy {
     async fn keep_operator_posted(&self, waiting: String) {
         let post = |text: String| self.log.recorder.announce(Update::Waiting(text));
         post(waiting.clone());
-        if tokio::time::timeout(PATIENCE, self.has_request.cancelled()).await.is_err() {
+        let mut requests = self.requests.subscribe();
+        if tokio::time::timeout(PATIENCE, requests.changed()).await.is_err() {
             post(format!("{waiting}. No request yet. {WHY_NO_REQUEST}"));
-            self.has_request.cancelled().await;
+            _ = requests.changed().await;
         }
         post(String::new());
         tokio::time::sleep(PATIENCE).await;
-        for rule in self.tracker.lock().roster.idle_rules() {
-            post(format!("so far, {rule}"));
+        let mut posted = None;
+        loop {
+            let idle = self.tracker.lock().roster.idle_rules().into_iter().next();
+            if idle != posted {
+                post(idle.as_ref().map(|rule| format!("so far, {rule}")).unwrap_or_default());
+                posted = idle;
+            }
+            _ = requests.changed().await;
+            tokio::time::sleep(PATIENCE / 8).await;
         }
-        std::future::pending().await
     }
 
     /// Once the program has ended.
@@ -163,7 +173,7 @@ impl Proxy {
         self.exchanges.wait().await;
         let mut tracker = self.tracker.lock();
         tracker.finish(went_well);
-        if !self.has_request.is_cancelled() {
+        if *self.requests.borrow() == 0 {
             return self.log.warn(None, format!("no request reached bough. {WHY_NO_REQUEST}."));
         }
         tracker.roster.idle_rules().into_iter().for_each(|rule| self.log.warn(None, rule));
@@ -189,7 +199,7 @@ pub async fn run(
         joins: Joins::default(),
         exchanges: TaskTracker::new(),
         said: Mutex::default(),
-        has_request: CancellationToken::new(),
+        requests: watch::Sender::new(0),
         stop: CancellationToken::new(),
         log,
         gate,

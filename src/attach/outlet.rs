@@ -33,10 +33,9 @@ const BEFORE_COMMITTING: Duration = Duration::from_secs(20);
 /// The SDKs send a request again within this time of giving up on it.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// An error that the SDKs do not try again, unless it is the upstream that is down.
+/// An error of bough's own, in a form that every SDK shows.
 pub fn refusal(status: u16, message: &str) -> Response {
     let response = Response::builder().status(status).header(header::CONTENT_TYPE, "application/json");
-    let response = if status == 502 { response } else { response.header("x-should-retry", "false") };
     response.body(wire::error_body(status, &format!("bough: {message}")).into()).expect("the status is valid")
 }
 

@@ -29,7 +29,13 @@ pub enum Origin {
 
 impl Tracker {
     pub fn origin(&mut self, incoming: &Incoming) -> Origin {
-        if let Some(run) = self.unanswered.get_mut(&incoming.key()).and_then(Vec::pop) {
+        // Once its caller has a result, the same request is a new run's.
+        let is_awaited = |run: &RunId| {
+            self.runs[&self.first_of(*run)].link.and_then(|link| link.call).is_none_or(|call| self.links.is_open(call))
+        };
+        let mut unanswered = self.unanswered.get(&incoming.key()).into_iter().flatten();
+        if let Some(&run) = unanswered.find(|run| is_awaited(run)) {
+            self.unanswered.entry(incoming.key()).or_default().retain(|other| *other != run);
             return Origin::Retry(run);
         }
         let Some(span) = incoming.history.spans.last() else { return Origin::Nothing };
@@ -83,7 +89,9 @@ impl Tracker {
 
     fn first_request(&mut self, incoming: &Incoming) -> RunId {
         let prompts = incoming.history.prompts(incoming.request.protocol);
-        if let Some(run) = self.identified(incoming.identity.id.as_ref()) {
+        // A client may replace a long history by a summary.
+        let is_working = |run: &RunId| matches!(self.runs[run].state, State::Calling(_));
+        if let Some(run) = self.identified(incoming.identity.id.as_ref()).filter(is_working) {
             return run;
         }
         // ADK retells the conversation to the agent that takes it over.
@@ -99,7 +107,8 @@ impl Tracker {
         if let Some(call) = transfer {
             let turn = self.calls[&call].0;
             self.abandon(turn, Status::Done, "");
-            return self.hand_off(self.turns.all[turn].run, Some(call), incoming);
+            let task = prompts.iter().take_while(|prompt| !prompt.starts_with("For context")).last().cloned();
+            return self.hand_off(self.turns.all[turn].run, Some(call), incoming, task.unwrap_or_default());
         }
         let found = self.find(incoming, &prompts);
         self.start(incoming, prompts, found)
@@ -113,7 +122,12 @@ impl Tracker {
         if old.instructions != new.instructions
             && (transfer.is_some() || (old.opening != new.opening && old.tools != new.tools))
         {
-            return self.hand_off(id, transfer.map(|call| call.call), incoming);
+            return self.hand_off(
+                id,
+                transfer.map(|call| call.call),
+                incoming,
+                incoming.history.task(incoming.request.protocol),
+            );
         }
         // Where calls are retold as text, what the user says next is their result.
         if incoming.history.spans.last().is_some_and(|span| span.mark.content == turn.mark.content) {
@@ -144,11 +158,11 @@ impl Tracker {
         }
     }
 
-    fn hand_off(&mut self, from: RunId, call: Option<CallId>, incoming: &Incoming) -> RunId {
+    fn hand_off(&mut self, from: RunId, call: Option<CallId>, incoming: &Incoming, task: String) -> RunId {
         self.end(from, Status::HandedOff, String::new());
         self.run(from).state = State::Over;
         let link = Link { parent: from, call, handoff: true, guess: call.is_none() };
-        self.begin(incoming, incoming.history.task(incoming.request.protocol), Some(link))
+        self.begin(incoming, task, Some(link))
     }
 
     fn identified(&self, identity: Option<&String>) -> Option<RunId> {

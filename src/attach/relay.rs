@@ -145,7 +145,7 @@ impl Exchange {
             shown_text: sorter.shown_text,
             is_early: sorter.withholds == Some(false),
             is_withholding: is_calling && sorter.withholds.unwrap_or_else(|| proxy.is_armed()),
-            was_cut: folded.was_cut && (is_stream || broken.is_some() || folded.unread.is_none()),
+            was_cut: folded.was_cut || (broken.is_some() && reply.error.is_some()),
             is_broken: broken.is_some() && reply.error.is_some(),
             unread: folded.unread,
             reply,

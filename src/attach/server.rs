@@ -97,7 +97,7 @@ async fn take(proxy: Arc<Proxy>, request: Request) -> Result<Response, Box<Respo
     let path = head.uri.path().strip_prefix('/').and_then(|path| path.strip_prefix(&proxy.prefix));
     let found = path.and_then(|path| proxy.upstreams.find(path)).filter(|_| !proxy.stop.is_cancelled());
     let (upstream, rest) = found.ok_or_else(|| refusal(404, "use the whole base URL that bough has set"))?;
-    proxy.has_request.cancel();
+    proxy.requests.send_modify(|count| *count += 1);
     let refuse = |status, why: String| {
         proxy.warn_once(format!("refused {} {rest}: {why}", head.method));
         Box::new(refusal(status, &why))
@@ -129,7 +129,7 @@ async fn take(proxy: Arc<Proxy>, request: Request) -> Result<Response, Box<Respo
     if let Some(waiter) = proxy.joins.offer(key, waiter, is_retry) {
         proxy.exchanges.spawn(exchange::run(proxy.clone(), (route, request), outgoing, (waiter, key)));
     }
-    Ok(response.await.unwrap_or_else(|_| refusal(503, "the session has ended")))
+    Ok(response.await.unwrap_or_else(|_| refusal(410, "the session has ended")))
 }
 
 async fn read(headers: &HeaderMap, body: Body) -> Result<Bytes, (u16, String)> {

@@ -64,7 +64,7 @@ pub struct Run {
     asked_at: Tick,
     prefix: Prefix,
     /// The messages that `prefix` covers.
-    sent: Vec<Arc<Message>>,
+    sent: Vec<Hash>,
 }
 
 #[derive(Default)]
@@ -169,13 +169,14 @@ impl Tracker {
             tools: request.tools.as_ref().map(masked),
             messages: messages.iter().map(|message| message.stored.clone()).collect(),
         };
+        let sent: Vec<_> = messages.iter().map(|message| message.stored_hash).collect();
         let (run, request) = (&mut self.runs[&id], self.log.recorder.next_request());
-        if run.sent.len() > messages.len() || run.sent.iter().zip(messages).any(|(old, new)| old.stored != new.stored) {
+        if !sent.starts_with(&run.sent) {
             run.prefix = Prefix::default();
         }
         let input = Some(self.log.recorder.input(request, &stored, &mut run.prefix));
         let event = event::Request { request, model, turn: run.turn, attempt: run.attempt, input };
-        (run.sent, run.asked_at, run.state) = (messages.to_vec(), self.links.tick(), State::Asking);
+        (run.sent, run.asked_at, run.state) = (sent, self.links.tick(), State::Asking);
         self.log.record(Event::new(event).in_run(id).replayed(replayed), Body::default());
         request
     }

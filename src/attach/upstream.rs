@@ -95,7 +95,8 @@ impl Upstreams {
                     .rfind(|it| it.name.as_deref() == Some(variable))
                     .map(|it| it.url.clone())
                     .or(chosen.clone());
-                let set = environment.get(variable).or(environment.get(variables[0]));
+                // Clients try these in different orders, so one that is unset must not lead to the usual address.
+                let set = [variable].iter().chain(variables).find_map(|name| environment.get(*name));
                 let named = set.map(|url| http::base_url(url).map_err(|error| format!("bad {variable}: {error}")));
                 let is_picked = chosen.is_some() || variables.iter().any(|variable| from_file.contains_key(*variable));
                 let is_default = chosen.is_none() && named.is_none();

@@ -17,6 +17,7 @@ use crate::{
     filter::Filter,
     recording::store,
     scenario::withhold_args,
+    text::one_line,
     tree::Loaded,
 };
 
@@ -127,7 +128,7 @@ impl Attachment {
             self.replay.as_ref().map(|it| Tape::new(it.loaded.clone(), it.goes_live, it.edit.clone())).transpose()?;
         let (program, upstreams, max_cost) = (self.program.clone(), self.upstreams()?, options.max_cost);
         let (words, command) = (self.words(), withhold_args(&self.words()));
-        let title = if command.is_empty() { "attach".into() } else { command.join(" ") };
+        let title = if command.is_empty() { "attach".into() } else { one_line(&command.join(" "), 60) };
         let inputs = Inputs {
             withheld: words != command,
             command,

@@ -50,9 +50,9 @@ impl Fault {
     }
 
     pub fn passing(message: &str) -> Self {
-        // Cut between words, so that a credential in the message stays whole and can be masked.
-        let long = message.get(message.floor_char_boundary(LONGEST_MESSAGE)..).unwrap_or_default();
-        let end = long.find(char::is_whitespace).map_or(message.len(), |n| message.len() - long.len() + n);
+        // Cut between words, so that a credential in the message is either whole, and can be masked, or gone.
+        let start = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
+        let end = start.rfind(char::is_whitespace).filter(|_| start != message).unwrap_or(start.len());
         Self { message: message[..end].to_owned(), ..Self::default() }
     }
 

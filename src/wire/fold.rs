@@ -169,9 +169,9 @@ impl Fold {
             state.news = News { text: said.text, reasoning: said.reasoning, calling, closed: true };
         }
         on_rest(rest, &state.news);
-        let was_cut = state.stop.is_none() && was_read;
-        let is_torn_frame = was_cut && [&b"data:"[..], b"event:"].iter().any(|field| rest.starts_with(field));
-        match state.unread.clone().filter(|_| !is_torn_frame) {
+        let is_torn_frame = [&b"data:"[..], b"event:"].iter().any(|field| rest.starts_with(field));
+        let was_cut = state.stop.is_none() && was_read && (state.unread.is_none() || is_torn_frame);
+        match state.unread.clone().filter(|_| !was_cut) {
             Some(what) => state.fail(Fault::passing(&format!("the response holds {what}"))),
             None if was_cut => state.fail(Fault::passing("the response ended before the model had finished")),
             None => {}
@@ -233,5 +233,5 @@ fn read_error(event: &Fields, state: &mut State) {
 }
 
 fn not_json(text: &str) -> String {
-    format!("text that is not a JSON object: {}", text.trim())
+    format!("text that is not a JSON object: {}", Fault::passing(text.trim()).message)
 }

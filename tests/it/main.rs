@@ -2,6 +2,7 @@
 
 mod approvals;
 mod chance;
+mod attach;
 mod check;
 mod diff;
 mod export;

@@ -139,7 +139,7 @@ impl Endpoint {
         match folded.fault {
             None => Ok(folded.reply),
             Some(fault) => {
-                let fault = broken.filter(|_| folded.was_cut).unwrap_or(fault);
+                let fault = broken.filter(|_| folded.was_cut || folded.unread.is_some()).unwrap_or(fault);
                 Err(Box::new(Failure { reply: folded.reply, fault }))
             }
         }
