@@ -1,12 +1,14 @@
 //! `cargo bench` runs every group, and `cargo bench -- NAME` one of them.
 
 mod report;
+mod screen;
 
 use std::time::{Duration, Instant};
 
 const GROUPS: &[(&str, fn())] = &[
     // One group a line.
     ("report", report::run),
+    ("screen", screen::run),
 ];
 
 fn main() {

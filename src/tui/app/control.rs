@@ -37,6 +37,7 @@ impl App {
     }
 
     pub(super) fn resume(&mut self) -> Result<()> {
+        self.check_release()?;
         self.send(Command::Continue)?;
         let view = self.view()?;
         let needs_decision = view.source.tree.queue().filter(|(_, held)| !held.soft).count();
@@ -47,7 +48,17 @@ impl App {
         Ok(())
     }
 
+    /// Going on releases paused actions as they were, which would lose an edit.
+    fn check_release(&mut self) -> Result<()> {
+        self.guard.check_not_typing()?;
+        let view = &*self.view()?;
+        let is_edited = view.drafts.keys().any(|&hold| view.held(hold).is_some_and(|(_, held)| held.soft));
+        ensure!(!is_edited, "a paused action has an edit; approve it (a) or drop it (V) first");
+        Ok(())
+    }
+
     pub(super) fn step(&mut self, step: Step) -> Result<()> {
+        self.check_release()?;
         let view = self.view()?;
         let held = if let (Subject::Hold(hold), None) = (view.subject(), view.cursor) { view.held(hold) } else { None };
         let hold = held.filter(|(_, held)| held.soft).map(|(_, held)| held.hold);

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{App, Choice, Effect, Menu, Purpose};
 use crate::{
-    event::{CallId, Command, Json, Kind, Mode, RequestId},
+    event::{CallId, Command, Json, Kind, RequestId},
     feed::{Edit, Fork},
     tui::{
         form::Form,
@@ -29,6 +29,7 @@ impl App {
     pub(super) fn again(&mut self) -> Result<()> {
         let view = self.view()?;
         let call = view.call().context("select a call or a sub-agent first")?;
+        ensure!(view.source.can_fork(), "only a call in one of bough's own, complete recordings can run again");
         ensure!(call.result.is_some(), "that call has not finished");
         let arguments = view.source.arguments(call, &view.source.tree.now());
         let form = Form::arguments(format!("Run {} again", tool(call)), "run", arguments.argument_text());
@@ -61,9 +62,8 @@ impl App {
     pub(super) fn offer_fork(&mut self) -> Result<()> {
         let host = self.host.clone();
         let view = self.view()?;
-        let can_run = !matches!(view.source.mode(), Some(Mode::Import | Mode::Excerpt) | None);
-        ensure!(can_run, "only bough's own, complete recordings can be forked");
-        let text = "A fork replays this run at no cost up to your change, and goes live only in that branch.";
+        ensure!(view.source.can_fork(), "only bough's own, complete recordings can be forked");
+        let text = "Only the branch that you change goes live. The rest is replayed, for free.";
         let mut menu = Menu::new("Fork", text.into());
         let (agent, request) = (view.run().map(name).unwrap_or_default(), view.request());
         if let Some(call) = view.call().filter(|call| call.again.is_none()) {
@@ -159,7 +159,7 @@ impl App {
         let feed = self.host.fork(fork)?;
         self.add_partner(feed);
         self.view()?.awaits_repeat = matches!(fork.edit, Edit::Again { .. });
-        self.say("This is the fork; ↺ marks what was replayed. - switches to the original, = compares them.");
+        self.say("This is the fork, with ↺ on what was replayed. - shows the original.");
         Ok(())
     }
 

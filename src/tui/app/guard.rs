@@ -12,7 +12,7 @@ const WORD_GAP: Micros = 250_000;
 /// An approval is sent once no other letter has followed it for this long.
 const SETTLE: Micros = 120_000;
 /// Nobody has read a card that came up by itself less than this long ago.
-const READING: Micros = 400_000;
+const READING: Micros = 300_000;
 /// Longer than the wait before a held-down key repeats, and longer than the wait between repeats.
 const FIRST_REPEAT: Micros = 700_000;
 const REPEAT: Micros = 100_000;
@@ -46,17 +46,19 @@ pub struct Guard {
 impl Guard {
     /// Notes a key or paste, and says whether it calls off an approval that had not been sent yet.
     pub fn key(&mut self, now: Micros, action: Option<Action>, is_letter: bool) -> bool {
+        use Action::*;
         let within = |then: Micros, gap| now.saturating_sub(then) < gap;
-        let approves = action == Some(Action::Approve);
+        let approves = action == Some(Approve);
         self.is_in_word = self.last_letter.is_some_and(|then| within(then, WORD_GAP));
         self.is_repeat = approves && self.approving_key.is_some_and(|(then, gap)| within(then, gap));
         self.approving_key = approves.then_some((now, REPEAT));
         self.last_input = Some(now);
-        let leads_to_card = matches!(action, Some(Action::Approve | Action::NextHeld | Action::Last | Action::Down));
-        if is_letter && (!leads_to_card || self.is_in_word) {
+        // These come just before a decision when nobody is typing, so they do not begin a word.
+        let is_prelude = matches!(action, Some(Approve | NextHeld | Last | Down | StepInto | StepOver | StepOut));
+        if is_letter && (!is_prelude || self.is_in_word) {
             self.last_letter = Some(now);
         }
-        !approves && action != Some(Action::NextHeld) && self.approval.take().is_some()
+        !approves && self.approval.take().is_some()
     }
 
     pub fn touched(&mut self, now: Micros) {

@@ -4,6 +4,7 @@ mod control;
 mod decide;
 mod fork;
 mod guard;
+mod mouse;
 mod navigate;
 mod overlay;
 

@@ -1,24 +1,22 @@
 //! Sends each action to its place, and handles those that only change what is shown.
 
 use anyhow::{Context, Result, bail};
-use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
-use ratatui::layout::{Position, Rect};
 
 use super::{App, Effect, Purpose};
 use crate::{
     event::{Command, Step},
     filter::Needle,
+    tree::{Node, Row},
     tui::{
         doc::Link,
         form::Form,
         keys::Action,
         page::Topic,
         picker::Picker,
-        view::{Pane, Scope, Sort, Subject},
+        view::{Item, Pane, Scope, Sort, Subject},
     },
 };
 
-const WHEEL: isize = 3;
 const SIDEWAYS: u16 = 16;
 const SPEEDS: (f64, f64) = (1.0 / 8.0, 1024.0);
 
@@ -132,7 +130,7 @@ impl App {
                 view.toggle_scope(if action == Saw { Scope::Saw(run) } else { Scope::Subtree(run) });
             }
             Turn if matches!(view.story.scope, Scope::Turn(..)) => view.toggle_scope(view.story.scope),
-            Turn => view.narrow_to_turn(view.cursor.or(view.row().filter(|_| view.has_picked())).unwrap_or(u32::MAX)),
+            Turn => view.narrow_to_turn(view.cursor.or(view.row().filter(|_| view.has_picked())).unwrap_or(Row::MAX)),
             NextTrouble => view.go_to_trouble()?,
             Earlier | Later => view.move_in_time(if action == Later { 1 } else { -1 }),
             EarlierHere | LaterHere => view.move_within_agent(action == LaterHere)?,
@@ -156,7 +154,7 @@ impl App {
         Ok(())
     }
 
-    fn scroll(&mut self, pane: Pane, by: isize) -> Result<()> {
+    pub(super) fn scroll(&mut self, pane: Pane, by: isize) -> Result<()> {
         match (&mut self.page, &mut self.picker) {
             (Some(page), _) => page.reading.scroll(by),
             (_, Some(picker)) => picker.at = picker.at.saturating_add_signed(by).min(picker.entries().len().max(1) - 1),
@@ -218,7 +216,7 @@ impl App {
         } else if view.story.scope != Scope::All {
             view.toggle_scope(view.story.scope);
         } else if let (Subject::Hold(_), None, Some(run)) = (view.subject(), view.cursor, view.run()) {
-            let run = crate::tui::view::Item::Node(crate::tree::Node::Run(run.id));
+            let run = Item::Node(Node::Run(run.id));
             view.pick(Subject::Item(run));
         } else {
             view.follow();
@@ -252,64 +250,7 @@ impl App {
         let Some(row) = view.source.tree.entries().iter().position(|entry| entry.event.seq == seq) else {
             bail!("there is no event #{seq}")
         };
-        view.go_to(row as u32);
-        Ok(())
-    }
-
-    /// The wheel scrolls and a click selects. Neither decides anything.
-    pub(super) fn mouse(&mut self, mouse: MouseEvent) {
-        self.guard.touched(self.now);
-        let at = Position::new(mouse.column, mouse.row);
-        let panes = [Pane::Agents, Pane::Events, Pane::Details, Pane::Output];
-        let pane = panes.into_iter().find(|&pane| self.areas.of(pane).contains(at));
-        _ = match (mouse.kind, pane) {
-            _ if self.overlay.is_some() => Ok(()),
-            (MouseEventKind::ScrollDown, Some(pane)) => self.scroll(pane, WHEEL),
-            (MouseEventKind::ScrollUp, Some(pane)) => self.scroll(pane, -WHEEL),
-            (MouseEventKind::Down(MouseButton::Left), Some(pane)) => self.click(pane, at, self.areas.of(pane)),
-            (MouseEventKind::Down(MouseButton::Left), None) if at.y == self.areas.time.y => self.seek(at.x),
-            (MouseEventKind::Drag(MouseButton::Left), _) if self.is_dragging => self.seek(at.x),
-            _ => {
-                self.is_dragging = false;
-                Ok(())
-            }
-        };
-    }
-
-    fn click(&mut self, pane: Pane, at: Position, area: Rect) -> Result<()> {
-        let line = usize::from(at.y - area.y);
-        match (&mut self.page, &mut self.picker) {
-            (Some(page), _) => page.reading.point(line),
-            (_, Some(picker)) => picker.at = (picker.top + line).min(picker.entries().len().max(1) - 1),
-            _ => {
-                let view = self.view()?;
-                view.set_focus(pane);
-                let (branch, event) = (view.outline.top + line, view.story.rows.get(view.events_top + line).copied());
-                let clicked = view.outline.branches.get(branch).map(|branch| (branch.item, branch.is_open));
-                match (pane, clicked, event) {
-                    (Pane::Agents, Some((item, Some(is_open))), _)
-                        if view.has_picked() && view.item() == Some(item) =>
-                    {
-                        view.fold(!is_open);
-                    }
-                    (Pane::Agents, Some(_), _) => view.pick_branch(branch),
-                    (Pane::Events, _, Some(row)) => view.go_to(row),
-                    _ => {}
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Moves the time cursor to a column of the time bar.
-    fn seek(&mut self, column: u16) -> Result<()> {
-        let (bar, scale) = (self.areas.time, self.areas.scale.clone());
-        anyhow::ensure!(bar.width > 0, "there is no time bar");
-        self.is_dragging = true;
-        let view = self.view()?;
-        let row =
-            view.source.timeline.row_at(scale.time(usize::from(column.saturating_sub(bar.x)) + 1, bar.width.into()));
-        view.story.rows.get(view.story.position(row)).copied().into_iter().for_each(|row| view.go_to(row));
+        view.go_to(row as Row);
         Ok(())
     }
 }

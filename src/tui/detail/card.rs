@@ -2,13 +2,13 @@
 
 use super::{Writer, model_name};
 use crate::{
-    event::{Body, Cause, Held, HoldId, Kind, Stage},
+    event::{Body, Cause, Held, HoldId, Kind, Price, Stage},
     text::{dollars, one_line, plural},
     tree::{Row, Totals},
     tui::{
-        doc::{Doc, pad},
+        doc::{Doc, cells},
         keys::Action,
-        source::{name, tool},
+        source::{gist, name, tool},
         theme::{self, FAILED, MUTED, PLAIN, STRONG},
         view::Draft,
     },
@@ -61,7 +61,7 @@ impl Writer<'_> {
         let body = self.source.body(row);
         // The title has room for only the end of a long path.
         let path = self.title();
-        if path.len() > doc.format.width / 2 {
+        if cells(&path) + 44 > doc.format.width {
             doc.flow(2, [(path, STRONG)]);
         }
         if doc.format.width >= TWO_COLUMNS && body.argument_text().len() < 600 {
@@ -117,8 +117,7 @@ impl Writer<'_> {
             doc.field("tool", |doc| doc.text(&one_line(about, doc.format.width * 2 - 2), PLAIN));
         }
         if held.stage == Stage::Result {
-            let gist = body.arguments.as_ref().map(crate::tui::source::gist).unwrap_or_default();
-            doc.fact("arguments", &gist);
+            doc.fact("arguments", &body.arguments.as_ref().map(gist).unwrap_or_default());
         }
         let tree = &self.source.tree;
         let Some(run) = tree.event(row).run.and_then(|run| tree.run(run)) else { return };
@@ -127,10 +126,9 @@ impl Writer<'_> {
         let task = self.reason(run.life.start());
         causes.extend(task.filter(|task| !causes.contains(task)));
         doc.field("led here", |doc| {
-            let column = causes.iter().map(|(who, _)| who.chars().count()).max().unwrap_or(0).min(doc.format.width / 2);
             for (who, what) in causes.iter().rev() {
-                let what = one_line(what, doc.format.width.saturating_sub(column + 2));
-                doc.flow(0, [(pad(who, column + 2), MUTED), (what, PLAIN)]);
+                let what = one_line(what, (2 * doc.format.width).saturating_sub(who.len() + 12));
+                doc.flow(2, [(&**who, MUTED), ("  ", PLAIN), (&what, PLAIN)]);
             }
         });
         doc.fact("waiting", &tree.lineage(run.id).take(8).map(name).collect::<Vec<_>>().join(", "));
@@ -141,23 +139,27 @@ impl Writer<'_> {
         let (tree, event) = (&self.source.tree, self.source.tree.event(row));
         let run = tree.run(event.run?)?;
         let parent = run.link.and_then(|link| tree.run(link.parent));
+        let body = self.source.body(row);
         let who = match event.kind {
             Kind::Start(_) => format!("{} asked", parent.map_or("user".into(), name)),
             Kind::Message(_) => "user said".into(),
+            Kind::Response(_) if body.text.is_empty() => format!("{} thought", name(run)),
             Kind::Response(_) => format!("{} said", name(run)),
             Kind::Outcome(_) => tool(tree.call(event.call?)?),
             _ => return None,
         };
-        let what = one_line(&self.source.body(row).text, 240);
+        let what = one_line(if body.text.is_empty() { &body.reasoning } else { &body.text }, 240);
         (!what.is_empty()).then(|| (format!("#{} {who}", event.seq), what))
     }
 
     /// For a delegation or a request: who would work, at what price, and what that agent has cost so far.
     fn price(&self, doc: &mut Doc, held: &Held) {
         let Some(model) = &held.model else { return };
-        let price = held.price.map_or("price unknown".into(), |price| {
-            format!("${} in, ${} out per million tokens", price.input, price.output)
-        });
+        let price = match held.price {
+            Some(Price { input: 0.0, output: 0.0 }) => "free".into(),
+            Some(Price { input, output }) => format!("${input} in, ${output} out per million tokens"),
+            None => "price unknown".into(),
+        };
         doc.fact("model", &format!("{} · {price}", model_name(model)));
         let agent = held.callee.as_ref().unwrap_or(&held.agent);
         let (mut spent, mut runs) = (Totals::default(), 0);

@@ -99,7 +99,10 @@ impl<'a> Writer<'a> {
                 doc.fact("system", &body().text);
             }
             Kind::Finished(finished) => {
-                doc.flow(2, headline(finished.status, [body().text.clone()]));
+                doc.flow(2, headline(finished.status, []));
+                if !body().text.is_empty() {
+                    doc.section("why", 1, |doc| doc.text(&body().text, PLAIN));
+                }
                 self.figures(doc, "total", &self.moment.totals());
                 let answer = self.source.tree.answer().map(|row| self.source.body(row));
                 answer.into_iter().for_each(|answer| words(doc, "answer", &answer.text));

@@ -8,12 +8,14 @@ use crate::{
     tui::{
         doc::Doc,
         source::name,
-        theme::{ASIDE, FAILED, MUTED},
+        theme::{ASIDE, FAILED, MUTED, PLAIN},
     },
 };
 
 /// From this width, what an agent was told stands beside what it answered.
 const TWO_COLUMNS: usize = 110;
+/// A longer answer is not repeated within what its parent received.
+const SHORT_ANSWER: usize = 80;
 
 impl Writer<'_> {
     pub(super) fn run(&self, doc: &mut Doc, run: &RunNode) {
@@ -39,10 +41,10 @@ impl Writer<'_> {
         let facts = [
             self.elapsed(node),
             run.model.as_deref().map(model_name).unwrap_or_default(),
-            counted(own.model_calls, "model call"),
+            counted(if is_short { 0 } else { own.model_calls }, "model call"),
             counted(own.tool_calls, "tool call"),
             counted(subtree.errors, "error"),
-            when(self.source.tree.event(run.life.start()).replayed, "replayed"),
+            when(run.end.is_some_and(|row| self.source.tree.event(row).replayed), "replayed"),
             when(run.link.is_some_and(|link| link.handoff), &format!("took over from {parent}")),
             when(run.link.is_some_and(|link| link.guess), &format!("that {parent} started it is a guess")),
             when(run.guess, "its name is a guess"),
@@ -107,7 +109,12 @@ impl Writer<'_> {
         match received {
             _ if is_repeat => {}
             Some(_) if is_same => doc.section("received", 1, |doc| doc.text(&format!("{parent} got just that"), MUTED)),
-            Some(received) => doc.section("received", 1, |doc| doc.prose(&received.text)),
+            Some(received) => doc.section("received", 1, |doc| match received.text.split_once(answer.text.trim()) {
+                Some((before, after)) if answer.text.len() > SHORT_ANSWER => {
+                    doc.flow(0, [(before, PLAIN), ("[the answer]", MUTED), (after, PLAIN)]);
+                }
+                _ => doc.prose(&received.text),
+            }),
             None if run.call().is_some() => {
                 doc.section("received", 1, |doc| doc.text(&format!("{parent} has got nothing"), MUTED));
             }

@@ -165,6 +165,9 @@ impl Doc {
     pub fn at_most(&mut self, room: usize, fill: impl FnOnce(&mut Self)) {
         let mut part = Self::new(Format { limit: room + COUNTED, glance: None, ..self.format });
         fill(&mut part);
+        if part.lines.len() > room {
+            part.lines.retain(|line| line.spans.iter().any(|span| !span.content.trim().is_empty()));
+        }
         if part.lines.len() > room || part.is_cut {
             let kept = room.saturating_sub(1).max(1);
             let more = format!("{}{}", part.lines.len().saturating_sub(kept), if part.is_cut { "+" } else { "" });

@@ -6,7 +6,7 @@ use ratatui::{
     widgets::{Paragraph, Widget},
 };
 
-use super::{Doc, Format, Link};
+use super::{Doc, Format, Link, cells};
 use crate::{filter::Needle, tui::theme};
 
 const FIRST_LIMIT: usize = 256;
@@ -61,6 +61,10 @@ impl<K: PartialEq> Reading<K> {
         self.top = self.found.map_or(self.top, |line| line.saturating_sub(self.height / 3));
     }
 
+    pub fn rewind(&mut self) {
+        (self.top, self.shift, self.found) = (0, 0, None);
+    }
+
     pub fn seek(&mut self, needle: Needle, is_forward: bool) {
         self.sought = Some((needle, is_forward));
     }
@@ -108,8 +112,12 @@ impl<K: PartialEq> Reading<K> {
         let shown: Vec<_> = self.doc.lines.iter().skip(self.top).take(self.height).cloned().collect();
         let shift = if self.doc.format.is_unwrapped { self.shift } else { 0 };
         Paragraph::new(shown).scroll((0, shift)).render(area, buffer);
-        if let Some((line, _)) = self.link() {
-            buffer.set_style(Rect { y: area.y + (line - self.top) as u16, height: 1, ..area }, theme::SELECTED);
+        if let Some((line, _)) = self.link().filter(|link| link.0 < self.doc.lines.len()) {
+            // Only the line's head is picked out, so that the rest keeps its colours.
+            let head = self.doc.lines[line].spans.first().map_or(0, |span| cells(span.content.trim_end()));
+            let (x, y) = (area.x.saturating_sub(1), area.y + (line - self.top) as u16);
+            buffer.set_string(x, y, "›", theme::PLAIN);
+            buffer.set_style(Rect::new(x, y, head.min(area.width.into()) as u16 + 1, 1), theme::SELECTED);
         }
     }
 }

@@ -23,7 +23,11 @@ const BYTES_PER_CELL: usize = 8;
 
 /// The width of safe text, counted as the terminal buffer does.
 pub fn cells(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { text.graphemes(true).map(|one| usize::from(one.cell_width())).sum() }
+    if text.is_ascii() { text.len() } else { text.graphemes(true).map(grapheme_cells).sum() }
+}
+
+fn grapheme_cells(grapheme: &str) -> usize {
+    if grapheme.len() == 1 { 1 } else { grapheme.cell_width().into() }
 }
 
 /// Safe text, clipped or filled to exactly that width.
@@ -41,7 +45,7 @@ fn head(text: &str, width: usize) -> (&str, usize) {
     }
     let mut used = 0;
     for (at, grapheme) in text.grapheme_indices(true) {
-        let next = used + usize::from(grapheme.cell_width());
+        let next = used + grapheme_cells(grapheme);
         if next > width {
             return (&text[..at], used);
         }

@@ -1,4 +1,6 @@
-//! The single lines around the panes: header, time bar, footer and a card's keys.
+//! The header and the time bar.
+
+use std::{cmp::Reverse, ops::Range};
 
 use ratatui::{
     buffer::Buffer,
@@ -8,33 +10,28 @@ use ratatui::{
     widgets::Widget,
 };
 
-use super::{Areas, Scene};
+use super::Scene;
 use crate::{
-    event::{Held, Mode, Status},
-    text::{dollars, duration, one_line, plural},
-    tree::Row,
+    event::{Mode, Status},
+    text::{count, dollars, duration, one_line, plural},
+    tree::{Row, Totals},
     tui::{
         App,
-        app::Overlay,
-        detail,
-        form::Shape,
-        keys::Action,
-        page::Topic,
         source::Source,
         theme::{self, ACCENT, FAILED, GOOD, HELD, KEY, MUTED, PLAIN, STRONG, WARNING, badge},
-        view::{Pane, Scope, View},
+        view::View,
     },
 };
 
 /// A piece of a bar, and its rank: where room is short, the highest ranks go first.
-type Part = (u8, Line<'static>);
+pub type Part = (u8, Line<'static>);
 
-fn part(rank: u8, text: impl Into<String>, style: Style) -> Option<Part> {
+pub fn part(rank: u8, text: impl Into<String>, style: Style) -> Option<Part> {
     Some((rank, Span::styled(text.into(), style).into()))
 }
 
 /// Draws as many parts as fit, some from the left and some from the right.
-fn spread(mut sides: [Vec<Part>; 2], area: Rect, buffer: &mut Buffer) {
+pub fn spread(mut sides: [Vec<Part>; 2], area: Rect, buffer: &mut Buffer) {
     let width =
         |sides: &[Vec<Part>; 2], gap: usize| sides.iter().flatten().map(|part| part.1.width() + gap).sum::<usize>();
     let gap = if width(&sides, 3) <= area.width.into() { 3 } else { 2 };
@@ -51,7 +48,7 @@ fn spread(mut sides: [Vec<Part>; 2], area: Rect, buffer: &mut Buffer) {
     left.render(area, buffer);
 }
 
-fn inset(area: Rect) -> Rect {
+pub fn inset(area: Rect) -> Rect {
     Rect { x: area.x + 1, width: area.width.saturating_sub(2), ..area }
 }
 
@@ -100,7 +97,7 @@ fn state(view: &View) -> Span<'static> {
 }
 
 /// What kind of run this is, and what is wrong with its file.
-fn labels(source: &Source) -> [Option<Part>; 4] {
+fn labels(source: &Source) -> [Option<Part>; 5] {
     let mode = source.mode().filter(|mode| matches!(mode, Mode::Fork | Mode::Replay | Mode::Resume | Mode::Attach));
     let damaged = source.progress.map_or(0, |read| read.damaged);
     let loading = source.progress.filter(|_| source.is_loading());
@@ -108,7 +105,8 @@ fn labels(source: &Source) -> [Option<Part>; 4] {
         mode.and_then(|mode| part(3, format!("{mode:?}").to_lowercase(), ACCENT)),
         part(2, "scripted", PLAIN.italic()).filter(|_| source.is_scripted),
         part(1, plural(damaged, "damaged line"), WARNING).filter(|_| damaged > 0),
-        loading.and_then(|read| part(8, format!("of {}B", crate::text::count(read.total)), MUTED)),
+        part(2, one_line(&source.waiting, 40), WARNING).filter(|_| !source.waiting.is_empty() && source.nodes > 0),
+        loading.and_then(|read| part(8, format!("of {}B", count(read.total)), MUTED)),
     ]
 }
 
@@ -116,8 +114,10 @@ fn counts(view: &View, errors: u32) -> [Option<Part>; 5] {
     let (tree, traffic) = (&view.source.tree, view.source.lanes.at(view.cursor));
     let is_current = view.cursor.is_some() || !tree.is_over();
     let held = if view.source.is_live() { view.source.lanes.at(None).held } else { traffic.held };
-    let (findings, breakpoints) =
-        (tree.findings().all().len(), tree.controls().breakpoints.iter().filter(|it| !it.off).count());
+    let (findings, breakpoints) = (
+        tree.findings().all().filter(|it| view.cursor.is_none_or(|row| it.rows[0] <= row)).count(),
+        tree.controls().breakpoints.iter().filter(|it| !it.off).count(),
+    );
     [
         part(1, format!("◆ {held} held"), HELD).filter(|_| held > 0),
         part(7, format!("● {} running", traffic.open), ACCENT).filter(|_| traffic.open > 0 && is_current),
@@ -127,7 +127,7 @@ fn counts(view: &View, errors: u32) -> [Option<Part>; 5] {
     ]
 }
 
-fn figures(view: &View, totals: crate::tree::Totals, clock: u64) -> [Option<Part>; 4] {
+fn figures(view: &View, totals: Totals, clock: u64) -> [Option<Part>; 4] {
     let (cost, start) = (totals.cost_text(), view.source.timeline.start());
     [
         part(8, duration(clock.saturating_sub(start)), PLAIN).filter(|_| start > 0),
@@ -178,109 +178,16 @@ pub fn time(scene: &Scene, area: Rect, buffer: &mut Buffer) -> Rect {
             }
         }
     }
-    for (cell, gap) in scale.gap_cells(width) {
+    let (mut gaps, mut labelled): (Vec<_>, Vec<Range<usize>>) = (scale.gap_cells(width).collect(), Vec::new());
+    gaps.sort_by_key(|&(_, gap)| Reverse(gap));
+    for (cell, gap) in gaps {
         let label = format!("≈{}", duration(gap));
-        mark(cell.saturating_sub(label.len() / 2).min(width.saturating_sub(label.len())), &label, WARNING);
+        let from = cell.saturating_sub(label.len() / 2).min(width.saturating_sub(label.len()));
+        if labelled.iter().all(|taken| taken.end <= from || from + label.len() <= taken.start) {
+            mark(from, &label, WARNING);
+            labelled.push(from..from + label.len());
+        }
     }
     mark(now, "█", ACCENT);
     bar
-}
-
-fn hint(rank: u8, key: &str, label: &str) -> Part {
-    (rank, vec![Span::styled(key.to_owned(), KEY), Span::raw(format!(" {label}"))].into())
-}
-
-/// Hints in the order given, of which the last go first.
-fn hints(actions: impl IntoIterator<Item = (Action, &'static str)>) -> Vec<Part> {
-    (2..).zip(actions).map(|(rank, (action, label))| hint(rank, action.key(), label)).collect()
-}
-
-pub fn choices(view: &View, held: &Held, can_decide: bool, area: Rect, buffer: &mut Buffer) {
-    let parts = match view.cursor {
-        _ if can_decide => hints(detail::choices(held, view.drafts.contains_key(&held.hold))),
-        Some(_) => part(0, "This is the past, where nothing is decided.", MUTED).into_iter().collect(),
-        None if view.source.is_live() => Vec::new(),
-        None => part(0, "Undecided in this recording.", MUTED).into_iter().collect(),
-    };
-    spread([parts, Vec::new()], area, buffer);
-}
-
-pub fn footer(app: &App, areas: &Areas, area: Rect, buffer: &mut Buffer) {
-    use Action::*;
-    let (area, view) = (inset(area), app.views.get(app.current));
-    if let Some(notice) = &app.notice {
-        let (sign, style) = if notice.is_error { ("✗ ", FAILED.bold()) } else { ("", ACCENT) };
-        return Line::styled(format!("{sign}{}", one_line(&notice.text, usize::from(area.width) - 2)), style)
-            .render(area, buffer);
-    }
-    let general = || vec![hint(0, Help.key(), "help"), hint(1, Quit.key(), "quit")];
-    let sides = match (&app.overlay, &app.page, view) {
-        (Some(Overlay::Form(form, _)), ..) => {
-            let mut parts = vec![hint(0, "Enter", form.verb), hint(1, "Esc", "cancel")];
-            parts.extend((form.fields.len() > 1).then(|| hint(2, "Tab", "next")));
-            parts.extend([hint(4, "Ctrl-j", "new line"), hint(3, "Ctrl-o", "editor")]);
-            parts.extend((form.shape == Shape::Arguments).then(|| hint(5, "Ctrl-t", "as JSON")));
-            [parts, Vec::new()]
-        }
-        (Some(Overlay::Menu(_)), ..) => [vec![hint(0, "Esc", "no, go back")], Vec::new()],
-        (_, Some(page), _) => {
-            let own: &[_] = match page.topic {
-                Topic::Breakpoints => &[(Open, "on or off"), (Cancel, "delete"), (Break, "add")],
-                Topic::Findings | Topic::Compare(_) => &[(Open, "go to the event")],
-                Topic::Help | Topic::Chart => &[],
-            };
-            [hints([&[(Back, "back")], own, &[(Search, "search"), (Pager, "pager")]].concat()), Vec::new()]
-        }
-        (.., Some(view)) if app.picker.is_none() => [hints(view_hints(view, areas)), general()],
-        _ => [hints([(Open, "open"), (Search, "search")]), general()],
-    };
-    spread(sides, area, buffer);
-}
-
-/// The keys that apply now, most useful first.
-fn view_hints(view: &View, areas: &Areas) -> Vec<(Action, &'static str)> {
-    use Action::*;
-    let (source, is_live, is_busy) = (&view.source, view.source.is_live(), view.source.is_busy());
-    let (held, is_paused) = (source.lanes.at(None).held, is_live && source.tree.controls().paused);
-    let can_fork = !matches!(source.mode(), Some(Mode::Import | Mode::Excerpt) | None);
-    let has_partner = view.partner.is_some() || source.tree.header().is_some_and(|header| header.origin.is_some());
-    let is_narrowed = view.story.scope != Scope::All || view.story.filter.is_some();
-    let in_details = view.focus == Pane::Details;
-    let candidates = [
-        (NextHeld, "next held", is_live && held > u16::from(areas.card.is_some())),
-        (Back, "back", view.is_zoomed || is_narrowed),
-        (Follow, "now", view.cursor.is_some() && view.playback.is_none()),
-        (NextMatch, "next match", view.search.is_some()),
-        (Input, "stdin", source.is_attached()),
-        (
-            Message,
-            if source.tree.runs().len() == 0 { "prompt" } else { "follow up" },
-            is_live && !is_busy && !source.is_attached(),
-        ),
-        (Continue, "continue", is_paused),
-        (StepInto, "step", is_paused),
-        (StepOver, "over", is_paused),
-        (StepOut, "out", is_paused),
-        (Pause, "pause", (is_busy && !is_paused) || view.playback.is_some()),
-        (Faster, "faster", view.playback.is_some()),
-        (Slower, "slower", view.playback.is_some()),
-        (Compare, "compare", has_partner),
-        (Switch, "switch", has_partner),
-        (Open, "details", !view.is_zoomed),
-        (Raw, if view.is_raw { "formatted" } else { "raw" }, in_details || view.is_raw),
-        (Again, "run again", can_fork && view.call().is_some_and(|call| call.result.is_some())),
-        (Fork, "fork", can_fork && !is_busy),
-        (Pause, "play", !is_live && view.playback.is_none()),
-        (Findings, "findings", source.tree.findings().all().len() > 0),
-        (Break, "break", is_busy),
-        (NextPane, "pane", true),
-        (Earlier, "] time", !in_details),
-        (Search, "search", true),
-        (Filter, "filter", !in_details),
-        (Subtree, "only this", !in_details && !is_narrowed),
-        (Sort, "sort", view.focus == Pane::Agents),
-        (Copy, "copy", true),
-        (Pager, "pager", true),
-    ];
-    candidates.into_iter().filter(|candidate| candidate.2).map(|(action, label, _)| (action, label)).collect()
 }

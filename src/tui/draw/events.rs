@@ -14,7 +14,7 @@ use crate::{
     tree::Row,
     tui::{
         doc::{cells, pad},
-        source::{name, tool},
+        source::{name, tool, unmarked},
         theme::{self, ACCENT, ASIDE, FAILED, GOOD, HELD, LANES, MUTED, PLAIN, WARNING},
         view::{Pane, is_open},
     },
@@ -41,6 +41,54 @@ impl Entry {
     }
 }
 
+/// Below this width, rows have no time, and a verb only where the glyph is not enough.
+const ROOMY: usize = 70;
+const VERB: usize = 9;
+
+/// As wide as the rows in sight need.
+struct Columns {
+    width: usize,
+    digits: usize,
+    lanes: u8,
+    names: usize,
+}
+
+impl Columns {
+    fn new(scene: &Scene, rows: &[Row], width: usize) -> Self {
+        let source = &scene.view.source;
+        let digits = source.tree.entries().last().map_or(1, |entry| entry.event.seq.max(1).ilog10() as usize + 1);
+        let lanes = rows.iter().map(|&row| source.lanes.at(Some(row)).width()).max().unwrap_or(1);
+        let names = rows.iter().map(|&row| cells(&agent(scene, row))).max().unwrap_or(0).max(10).min(width / 5);
+        Self { width, digits, lanes, names }
+    }
+}
+
+fn agent(scene: &Scene, row: Row) -> String {
+    let tree = &scene.view.source.tree;
+    let Some(run) = tree.event(row).run.and_then(|run| tree.run(run)) else { return String::new() };
+    // Of `kind: purpose`, only the purpose tells siblings apart.
+    let purpose = run.display.as_ref().and_then(|display| display.strip_prefix(&*run.agent)?.strip_prefix(": "));
+    purpose.map_or_else(|| name(run), |purpose| one_line(purpose, 80))
+}
+
+/// The lanes, the agent and what happened.
+fn words(scene: &Scene, row: Row, columns: &Columns, room: usize) -> Line<'static> {
+    let entry = entry(scene, row, room.saturating_sub(2 * usize::from(columns.lanes) + columns.names + 1 + VERB));
+    let mut line = Line::from(lanes(scene, row, &entry, columns.lanes));
+    let lane = usize::from(scene.view.source.lanes.at(Some(row)).lane);
+    let agent = pad(&agent(scene, row), columns.names) + " ";
+    line.push_span(Span::styled(agent, if lane == 0 { PLAIN } else { LANES[lane] }));
+    let verb = match entry.verb {
+        verb if columns.width >= ROOMY => pad(verb, VERB),
+        "call" | "result" | "says" | "start" | "done" => String::new(),
+        verb => format!("{verb} "),
+    };
+    line.push_span(Span::styled(verb, entry.style));
+    line.extend((!entry.lead.is_empty()).then(|| Span::styled(entry.lead + " ", theme::STRONG)));
+    line.push_span(Span::styled(clip(&entry.text, room.saturating_sub(line.width())).into_owned(), entry.text_style));
+    line
+}
+
 /// Returns the index of the first event shown.
 pub fn draw(scene: &Scene, plan: &Plan, buffer: &mut Buffer) -> usize {
     let (view, area) = (scene.view, plan.inner(Pane::Events));
@@ -55,25 +103,11 @@ pub fn draw(scene: &Scene, plan: &Plan, buffer: &mut Buffer) -> usize {
     let top = if is_far { marked.saturating_sub(height / 3) } else { view.events_top };
     let top = pane::scrolled(top, Some(marked), count, height);
     let shown = &rows[top..count.min(top + height)];
-    let agent = |row| tree.event(row).run.and_then(|run| tree.run(run)).map(name).unwrap_or_default();
-    let names = shown.iter().map(|&row| cells(&agent(row))).max().unwrap_or(0).max(10).min(usize::from(area.width) / 6);
-    let digits = tree.entries().last().map_or(1, |entry| entry.event.seq.max(1).ilog10() as usize + 1);
-
+    let columns = Columns::new(scene, shown, area.width.into());
     for ((at, &row), y) in (top..).zip(shown).zip(area.y..) {
         let mut line = Line::from(if at == marked { "›" } else { " " });
-        line.extend(place(scene, row, at.checked_sub(1).map(|before| rows[before]), digits, area.width));
-        let entry =
-            entry(scene, row, usize::from(area.width).saturating_sub(line.width() + names + 10 + lanes_width(scene)));
-        line.extend(lanes(scene, row, &entry));
-        let lane = view.source.lanes.at(Some(row)).lane;
-        line.push_span(Span::styled(
-            pad(&clip(&agent(row), names), names + 1),
-            if lane == 0 { PLAIN } else { LANES[usize::from(lane)] },
-        ));
-        line.push_span(Span::styled(pad(entry.verb, 9), entry.style));
-        line.extend((!entry.lead.is_empty()).then(|| Span::styled(entry.lead + " ", theme::STRONG)));
-        let room = usize::from(area.width).saturating_sub(line.width());
-        line.push_span(Span::styled(clip(&entry.text, room).into_owned(), entry.text_style));
+        line.extend(place(scene, row, at.checked_sub(1).map(|before| rows[before]), &columns));
+        line.extend(words(scene, row, &columns, columns.width.saturating_sub(line.width())));
         buffer.set_line(area.x, y, &line, area.width);
 
         let whole = Rect { y, height: 1, ..area };
@@ -111,10 +145,10 @@ fn note(scene: &Scene, marked: usize) -> String {
 }
 
 /// The event's number and time. After a long silence, the time is its length.
-fn place(scene: &Scene, row: Row, before: Option<Row>, digits: usize, width: u16) -> Vec<Span<'static>> {
+fn place(scene: &Scene, row: Row, before: Option<Row>, columns: &Columns) -> Vec<Span<'static>> {
     let (source, event) = (&scene.view.source, scene.view.source.tree.event(row));
-    let mut spans = vec![Span::styled(format!("{:>digits$}", event.seq), MUTED)];
-    if width >= 70 {
+    let mut spans = vec![Span::styled(format!("{:>1$}", event.seq, columns.digits), MUTED)];
+    if columns.width >= ROOMY {
         let since_start = source.timeline.time(row) - source.timeline.start();
         spans.push(
             match before.filter(|_| scene.view.story.filter.is_none()).and_then(|it| source.timeline.gap(it, row)) {
@@ -131,12 +165,8 @@ fn place(scene: &Scene, row: Row, before: Option<Row>, digits: usize, width: u16
     spans
 }
 
-fn lanes_width(scene: &Scene) -> usize {
-    2 * usize::from(scene.view.source.lanes.width)
-}
-
 /// A run branches off its parent's lane when it starts, and joins it again when it ends.
-fn lanes(scene: &Scene, row: Row, entry: &Entry) -> Vec<Span<'static>> {
+fn lanes(scene: &Scene, row: Row, entry: &Entry, count: u8) -> Vec<Span<'static>> {
     let (source, event) = (&scene.view.source, scene.view.source.tree.event(row));
     let traffic = source.lanes.at(Some(row));
     let (own, parent) = (traffic.lane, traffic.parent);
@@ -158,7 +188,7 @@ fn lanes(scene: &Scene, row: Row, entry: &Entry) -> Vec<Span<'static>> {
         };
         [sign, Span::styled(if is_bridged { "─" } else { " " }, colour)]
     };
-    (0..source.lanes.width).flat_map(lane).collect()
+    (0..count).flat_map(lane).collect()
 }
 
 fn entry(scene: &Scene, row: Row, room: usize) -> Entry {
@@ -226,7 +256,7 @@ fn verdict(verdict: Verdict, text: &str) -> Entry {
         Verdict::Edited => Entry::new("✎", "edited", GOOD, text),
         Verdict::Answered => Entry::new("✎", "answered", GOOD, text),
         Verdict::Raised => Entry::new("↑", "raised", GOOD, text),
-        Verdict::Denied => Entry::new("⊘", "deny", FAILED, text),
+        Verdict::Denied => Entry::new("⊘", "denied", FAILED, text),
         Verdict::Expired => Entry::new("○", "expired", MUTED, text),
     }
 }
@@ -236,7 +266,7 @@ fn streaming(scene: &Scene, request: RequestId, room: usize) -> Entry {
     let said = scene.view.source.said(request, scene.moment);
     let end = |text: &str| {
         let end = &text[text.ceil_char_boundary(text.len().saturating_sub(8 * room))..];
-        pane::tail(&one_line(end, usize::MAX), room)
+        pane::tail(&unmarked(&one_line(end, usize::MAX)), room)
     };
     match (said.text.is_empty(), said.reasoning.is_empty()) {
         (false, _) => Entry::new("●", "says", ACCENT, end(&said.text)),
@@ -265,6 +295,10 @@ fn reply(scene: &Scene, row: Row, response: &Response) -> Entry {
         && !next.is_some_and(|&end| matches!(tree.event(end).kind, Kind::End(_)) && source.preview(end) == text)
     {
         return Entry::new("·", "says", PLAIN, text);
+    }
+    if text.is_empty() && !source.body(row).reasoning.is_empty() {
+        let thought = unmarked(&one_line(&source.body(row).reasoning, 240));
+        return Entry { text_style: ASIDE, ..Entry::new("·", "thinks", MUTED, thought) };
     }
     let asked = tree.exchange(response.request).map(|exchange| tree.event(exchange.request).t);
     let took = asked.map(|asked| duration(tree.event(row).t.saturating_sub(asked)));

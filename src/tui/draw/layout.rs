@@ -11,7 +11,9 @@ use crate::tui::{
 /// From this width panes have frames, and the tree stands beside the events.
 pub const SIDE_BY_SIDE: u16 = 100;
 /// From this width the details have a column of their own.
-const WIDE: u16 = 160;
+const WIDE: u16 = 150;
+/// The share of a wide screen that the two lists take, in percent.
+const LISTS: u32 = 58;
 /// Below this size only one pane is shown.
 const STACKED: (u16, u16) = (60, 16);
 
@@ -27,6 +29,8 @@ pub struct Plan {
     shape: Shape,
     is_boxed: bool,
     body: Rect,
+    /// Of the body without a form or menu, so that opening one folds nothing.
+    usual_height: u16,
     outer: [Rect; 4],
 }
 
@@ -61,7 +65,8 @@ impl Plan {
             width if width >= STACKED.0 => Shape::Stacked,
             _ => Shape::Single,
         };
-        Self { shape, is_boxed: screen.width >= SIDE_BY_SIDE, body, outer: [Rect::default(); 4] }
+        let usual_height = screen.height.saturating_sub(3);
+        Self { shape, is_boxed: screen.width >= SIDE_BY_SIDE, body, usual_height, outer: [Rect::default(); 4] }
     }
 
     /// The lines that a pane's frame takes.
@@ -77,17 +82,14 @@ impl Plan {
             Shape::SideBySide => 56,
             Shape::Wide => 50,
         };
-        (usize::from(self.body.height) * percent / 100).saturating_sub(self.edges().into())
+        (usize::from(self.usual_height) * percent / 100).saturating_sub(self.edges().into())
     }
 
-    fn split_wide(&self) -> (Rect, Rect) {
-        let mut right = self.body;
-        (take_left(&mut right, 58), right)
-    }
-
-    pub fn details_width(&self) -> u16 {
-        let outer = if self.shape == Shape::Wide { self.split_wide().1 } else { self.body };
-        Frame::new(self.is_boxed, false, []).inner(outer).width
+    /// The most room that the details can get.
+    pub fn largest_details(&self) -> Rect {
+        let mut outer = self.body;
+        take_left(&mut outer, if self.shape == Shape::Wide { LISTS } else { 0 });
+        Frame::new(self.is_boxed, false, []).inner(outer)
     }
 
     /// `card` is the number of a card's lines that must be read, and of all its lines.
@@ -101,10 +103,10 @@ impl Plan {
             Shape::Single if card.is_some() && view.is_following => *details = rest,
             Shape::Single => self.outer[view.focus as usize] = rest,
             Shape::Wide => {
-                let (mut left, mut right) = (take_left(&mut rest, 58), rest);
+                let (mut left, mut right) = (take_left(&mut rest, LISTS), rest);
                 let height = if has_output { right.height * 2 / 5 } else { 0 };
                 *output = take_bottom(&mut right, height);
-                *agents = take_top(&mut left, tree.max(self.body.height / 3));
+                *agents = take_top(&mut left, tree.clamp(self.body.height / 3, self.body.height * 2 / 3));
                 (*events, *details) = (left, right);
             }
             Shape::SideBySide => {
@@ -119,11 +121,12 @@ impl Plan {
                 *events = rest;
             }
             Shape::Stacked => {
-                let free = rest.height.saturating_sub(tree);
+                let tree = tree.min(rest.height / 2);
+                let free = rest.height - tree;
                 let usual = match view.focus {
                     Pane::Details | Pane::Output => free.saturating_sub(3),
                     Pane::Events => free * 45 / 100,
-                    Pane::Agents => free * 58 / 100,
+                    Pane::Agents => free * 62 / 100,
                 };
                 let height = card.map_or(usual, |(needed, all)| all.min(free.saturating_sub(4)).max(needed));
                 let bottom = take_bottom(&mut rest, height.min(self.body.height - 4));

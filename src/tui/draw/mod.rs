@@ -1,7 +1,9 @@
 //! Draws one frame. It costs what is on screen, however large the tree.
 
 mod bars;
+mod details;
 mod events;
+mod hints;
 mod layout;
 mod overlay;
 mod pane;
@@ -20,14 +22,14 @@ use ratatui::{
 use super::{
     App,
     app::Card,
-    detail::{self, Writer},
+    detail,
     doc::{Format, Reading},
     page::Topic,
     source::Scale,
-    theme::{self, MUTED},
-    view::{Pane, Setting, Subject, View},
+    theme::MUTED,
+    view::{Pane, View},
 };
-use crate::{event::Micros, text::duration, tree::Moment};
+use crate::{event::Micros, tree::Moment};
 
 /// Below this, there is only a notice.
 const SMALLEST: (u16, u16) = (24, 6);
@@ -69,7 +71,8 @@ pub fn frame(app: &mut App, buffer: &mut Buffer) -> Areas {
     let mut body = screen;
     let (header, footer) = (layout::take_top(&mut body, 1), layout::take_bottom(&mut body, 1));
     let is_boxed = screen.width >= layout::SIDE_BY_SIDE;
-    let has_typed_line = overlay::draw(app, &mut body, footer, is_boxed, buffer);
+    let is_footer_taken =
+        overlay::notice(app, &mut body, footer, buffer) | overlay::draw(app, &mut body, footer, is_boxed, buffer);
     if app.page.is_some() {
         areas.panes = [page(app, body, is_boxed, buffer); 4];
         bars::header(app, None, header, buffer);
@@ -79,8 +82,8 @@ pub fn frame(app: &mut App, buffer: &mut Buffer) -> Areas {
     } else {
         panes(app, header, body, &mut areas, buffer);
     }
-    if !has_typed_line {
-        bars::footer(app, &areas, footer, buffer);
+    if !is_footer_taken {
+        hints::footer(app, &areas, footer, buffer);
     }
     areas
 }
@@ -111,83 +114,26 @@ fn panes(app: &mut App, header: Rect, mut body: Rect, areas: &mut Areas, buffer:
     view.source.begin_frame();
     let time = layout::take_bottom(&mut body, u16::from(areas.screen.height >= 12 && !has_overlay));
     let mut plan = Plan::new(view, areas.screen, body);
-
-    // The outline and the details are taken out of the view while they are worked out from the rest of it.
-    let (mut outline, mut details) = (std::mem::take(&mut view.outline), std::mem::take(&mut view.details));
-    let is_crowded = view.source.nodes > plan.room_for_tree();
-    let selected = view.item();
-    outline.refresh(&Setting { moment: &view.moment(), cursor: view.cursor, story: &view.story, is_crowded, selected });
-    view.outline = outline;
+    view.refresh(plan.room_for_tree());
+    // Taken out of the view while it is written from the rest.
+    let mut reading = std::mem::take(&mut view.details);
 
     let view = &app.views[app.current];
-    let (moment, clock, subject) = (view.moment(), view.clock(now), view.subject());
-    let scene = Scene { view, moment: &moment, clock, scale: view.scale(now) };
-    let writer = Writer::new(view, &moment, clock);
-    let held = if let Subject::Hold(hold) = subject { view.held(hold) } else { None };
-    let mut lay_out = |width: u16, height: u16, glance| {
-        let format =
-            Format { width: width.into(), limit: 0, is_unwrapped: view.is_unwrapped, is_exact: view.is_raw, glance };
-        let format = if held.is_some() {
-            Format { is_unwrapped: false, is_exact: true, glance: None, ..format }
-        } else {
-            format
-        };
-        details.lay_out(view.detail_key(subject, clock), format, height.into(), |doc| writer.write(doc));
-        (details.doc.essential, details.doc.lines.len())
-    };
-    let card = held.map(|_| lay_out(plan.details_width(), body.height, None));
-    plan.place(view, card);
+    let scene = Scene { view, moment: &view.moment(), clock: view.clock(now), scale: view.scale(now) };
+    plan.place(view, details::measure_card(&scene, &plan, &mut reading));
     areas.panes = [Pane::Agents, Pane::Events, Pane::Details, Pane::Output].map(|pane| plan.inner(pane));
-    let mut inner = areas.of(Pane::Details);
-    let has_choices = held.is_some() && inner.height > 1;
-    let choices = layout::take_bottom(&mut inner, has_choices.into());
-    let glance = (view.focus != Pane::Details).then_some(inner.height.into());
-    if !inner.is_empty() {
-        lay_out(inner.width, inner.height, glance);
-        details.draw(inner, buffer);
-    }
-
-    let mut frame = plan.frame(view, Pane::Details);
-    if let Some((row, held)) = held.filter(|_| !inner.is_empty()) {
-        let is_whole = details.has_reached_essential();
-        let can_decide = view.cursor.is_none() && view.source.is_live();
-        areas.card = can_decide.then_some(Card { hold: held.hold, is_whole });
-        frame.make_card(detail::stage_word(held));
-        frame.note = card_note(&scene, held.hold, view.source.tree.event(row).t, &details);
-        bars::choices(view, held, can_decide && !has_overlay, choices, buffer);
-    } else {
-        frame.note = below(&details);
-    }
-    frame.path = writer.title();
-    frame.draw(plan.outer(Pane::Details), buffer);
-
-    let tree_top = tree::draw(&scene, &plan, buffer);
-    let events_top = events::draw(&scene, &plan, buffer);
+    areas.card = details::draw(&scene, &plan, &mut reading, has_overlay, buffer);
+    let tops = (tree::draw(&scene, &plan, buffer), events::draw(&scene, &plan, buffer));
     areas.time = bars::time(&scene, time, buffer);
     bars::header(app, Some(&scene), header, buffer);
     areas.scale = scene.scale;
 
     let view = &mut app.views[app.current];
-    (view.details, view.outline.top, view.events_top) = (details, tree_top, events_top);
+    (view.details, (view.outline.top, view.events_top)) = (reading, tops);
     output(view, &plan, buffer);
     if let Some(search) = &view.search {
         areas.panes.iter().for_each(|&area| pane::highlight(&search.needle, area, buffer));
     }
-}
-
-/// `1 of 2 · waiting 2.1s`, after a warning if the card does not show all that it holds.
-fn card_note<K: PartialEq>(scene: &Scene, hold: u32, since: Micros, details: &Reading<K>) -> Line<'static> {
-    let queue = || scene.view.source.tree.queue();
-    let place = queue().position(|(_, held)| held.hold == hold).filter(|_| scene.view.cursor.is_none());
-    let place =
-        place.map(|at| format!("{} of {} · ", at + 1, scene.view.source.lanes.at(None).held)).unwrap_or_default();
-    let mut note = Line::from(format!("{place}{}", duration(scene.clock.saturating_sub(since))));
-    if !details.has_reached_essential() {
-        let hidden = details.doc.essential.min(details.doc.lines.len()).saturating_sub(details.top + details.height);
-        let more = if details.doc.essential == usize::MAX { "+" } else { "" };
-        note = theme::badge(format!("↓ {hidden}{more} more to read"), theme::FAILED).into();
-    }
-    note
 }
 
 fn output(view: &mut View, plan: &Plan, buffer: &mut Buffer) {

@@ -7,7 +7,7 @@ use ratatui::{
     widgets::{Paragraph, Widget},
 };
 
-use super::{Frame, layout};
+use super::{Frame, bars::inset, layout};
 use crate::{
     text::{count, one_line, visible},
     tui::{
@@ -38,10 +38,25 @@ pub fn draw(app: &mut App, body: &mut Rect, footer: Rect, is_boxed: bool, buffer
     false
 }
 
-fn error(form: &Form, width: u16) -> Doc {
-    let mut doc = Doc::new(Format { width: width.into(), limit: 4, ..Format::default() });
-    form.error.iter().for_each(|error| doc.flow(2, [("✗ ", FAILED), (error, FAILED.bold())]));
+/// Draws the notice in the footer, and in as many lines of `body` as it needs. Returns whether there is one.
+pub fn notice(app: &App, body: &mut Rect, footer: Rect, buffer: &mut Buffer) -> bool {
+    let is_typing_there = matches!(&app.overlay, Some(Overlay::Form(form, _)) if form.shape == Shape::Line);
+    let Some(notice) = app.notice.as_ref().filter(|_| !is_typing_there) else { return false };
+    let doc = message(Some(&notice.text), notice.is_error, inset(footer).width);
+    let above = layout::take_bottom(body, (doc.lines.len().saturating_sub(1) as u16).min(body.height / 4));
+    Paragraph::new(doc.lines).render(inset(Rect { height: above.height + 1, ..above }), buffer);
+    true
+}
+
+fn message(text: Option<&str>, is_error: bool, width: u16) -> Doc {
+    let mut doc = Doc::new(Format { width: width.into(), limit: 5, ..Format::default() });
+    let (sign, style) = if is_error { ("✗ ", FAILED.bold()) } else { ("", ACCENT) };
+    text.into_iter().for_each(|text| doc.flow(cells(sign), [(sign, style), (text, style)]));
     doc
+}
+
+fn error(form: &Form, width: u16) -> Doc {
+    message(form.error.as_deref(), true, width)
 }
 
 /// Takes room for a frame around so many lines, and returns the frame's area.

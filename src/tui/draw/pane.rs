@@ -26,6 +26,8 @@ pub struct Frame {
     pub path: String,
     /// At the right end.
     pub note: Line<'static>,
+    /// From the right end.
+    pub note_indent: usize,
     pub is_boxed: bool,
     pub is_heavy: bool,
     pub style: Style,
@@ -36,7 +38,7 @@ impl Frame {
         let emphasis = if has_focus { theme::KEY.not_dim() } else { PLAIN };
         let title = title.into_iter().map(|span| span.patch_style(emphasis)).collect();
         let style = if has_focus { ACCENT } else { MUTED };
-        Self { title, path: String::new(), note: Line::default(), is_boxed, is_heavy: false, style }
+        Self { title, path: String::new(), note: Line::default(), note_indent: 0, is_boxed, is_heavy: false, style }
     }
 
     pub fn make_card(&mut self, word: &str) {
@@ -62,10 +64,10 @@ impl Frame {
         let kind = if self.is_heavy { BorderType::Thick } else { BorderType::Rounded };
         Block::new().borders(borders).border_type(kind).border_style(self.style).render(outer, buffer);
         let edge = 1 + u16::from(self.is_boxed);
-        let room = usize::from(outer.width - 2 * edge);
+        let room = usize::from(outer.width - 2 * edge).saturating_sub(self.note_indent);
         let mut title = Line::from(self.title);
         let note = if title.width() + self.note.width() + 5 <= room { self.note } else { Line::default() };
-        let left = room.saturating_sub(title.width() + note.width() + 7);
+        let left = room.saturating_sub(title.width() + note.width() + if note.width() > 0 { 7 } else { 4 });
         if !self.path.is_empty() && left > 3 {
             title.extend([Span::raw("  "), Span::styled(tail(&self.path, left), STRONG)]);
         }
@@ -76,7 +78,7 @@ impl Frame {
         };
         label(title, outer.x + edge);
         if note.width() > 0 {
-            let x = outer.right() - edge - note.width() as u16 - 2;
+            let x = outer.x + edge + (room - note.width() - 2) as u16;
             label(note, x);
         }
     }

@@ -59,7 +59,7 @@ fn row(picker: &Picker, recent: Option<&Recent>, now: Micros, width: usize) -> L
     let cell =
         |text: &str, width: usize, style| Span::styled(pad(&one_line(text, width.saturating_sub(2)), width), style);
     let Some(recent) = recent else {
-        let about = "Run the demo: a trip planned by scripted agents. It needs no key.";
+        let about = "Watch scripted agents plan a trip. It needs no key.";
         return vec![Span::styled("▸ ", ACCENT), cell("demo", titles, STRONG), Span::raw(about)].into();
     };
     let file = recent.path.file_name().unwrap_or_default().to_string_lossy();

@@ -97,9 +97,8 @@ pub fn draw(scene: &Scene, plan: &Plan, buffer: &mut Buffer) -> usize {
     let mut frame = plan.frame(view, Pane::Agents);
     frame.path = narrowing(scene, outline.branches.len() - top - shown.len());
     let headings = columns.figures(["time", "tokens", "own", "cost"]).concat();
-    if cells(&frame.path) + 16 <= columns.label && columns.bar > 0 {
-        let rule = Span::styled("─".repeat(columns.bar.saturating_sub(2)), frame.style);
-        frame.note = vec![Span::styled(headings.trim_start().to_owned() + " ", MUTED), rule].into();
+    if cells(&frame.path) + 20 <= columns.label && columns.bar > 0 {
+        (frame.note, frame.note_indent) = (Line::styled(headings.trim_start().to_owned(), MUTED), columns.bar - 1);
     }
     frame.draw(plan.outer(Pane::Agents), buffer);
     top
@@ -182,7 +181,8 @@ fn of_run(scene: &Scene, run: &RunNode, is_folded: bool) -> Entry {
     }
     let wait = source.wait(run, scene.moment).map(|wait| {
         let time = duration(scene.clock.saturating_sub(wait.since));
-        Span::styled(format!("→ {} {time}", wait.what), if wait.is_held { HELD } else { ACCENT })
+        let (what, style) = if wait.is_held { ("you", HELD) } else { (&*wait.what, ACCENT) };
+        Span::styled(format!("→ {what} {time}"), style)
     });
     Entry {
         name,
@@ -242,7 +242,7 @@ fn bar(scene: &Scene, changes: &[(Micros, Status)], style: Style, width: usize) 
         }
     }
     for (at, _) in scale.gap_cells(width) {
-        if cells[at].0 == '━' {
+        if cells[at.saturating_sub(1)..width.min(at + 2)].iter().all(|cell| cell.0 == '━') {
             cells[at].0 = '≈';
         }
     }

@@ -59,7 +59,7 @@ fn figures(totals: &Totals, time: Option<Micros>) -> String {
         time.map(duration),
         Some(plural(totals.tool_calls, "call")),
         totals.tokens().map(|_| format!("{} tokens", totals.tokens_text())),
-        Some(totals.cost_text()).filter(|cost| cost.len() > 1),
+        (totals.known_cost() > 0.0).then(|| totals.cost_text()),
         (totals.saved() > 0.0).then(|| format!("{} saved", dollars(totals.saved()))),
     ];
     figures.into_iter().flatten().collect::<Vec<_>>().join(" · ")

@@ -7,15 +7,18 @@ use ratatui::text::Span;
 use crate::{
     event::{Kind, Micros},
     text::{duration, one_line, plural},
-    tree::profile::{Activity, Profile, Stretch, total},
+    tree::{
+        Symptom, Totals,
+        profile::{Activity, Profile, Stretch, total},
+    },
     tui::{
         doc::{Doc, Link, pad},
         source::{Source, name},
-        theme::{ACCENT, GOOD, MUTED, PLAIN, WARNING},
+        theme::{ACCENT, GOOD, MUTED, PLAIN},
     },
 };
 
-const MOST_ROWS: usize = 12;
+const MOST_ROWS: usize = 10;
 const WIDEST: usize = 110;
 const BAR: usize = 12;
 
@@ -29,12 +32,16 @@ pub fn write(doc: &mut Doc, source: &Source) {
         let seqs = finding.rows.iter().take(4).map(|&row| format!(" #{}", source.tree.event(row).seq));
         let times = Some(finding.rows.len()).filter(|&n| n > 1).map(|n| format!("  {},", plural(n, "time")));
         let evidence = times.unwrap_or_else(|| " ".into()) + &seqs.collect::<String>();
+        let room = doc.format.width.saturating_sub(finding.message.len() + evidence.len() + 4);
+        let is_telling = matches!(finding.symptom, Symptom::Error | Symptom::BadCall) && room > 8 && !doc.is_full();
+        let excerpt = if is_telling { one_line(&source.body(finding.rows[0]).text, room) } else { String::new() };
+        let evidence = format!("{evidence}  {excerpt}").trim_end().to_owned();
         doc.link(Link::Event(finding.rows[0]));
-        doc.flow(2, [("! ", WARNING), (&finding.message, PLAIN), (&evidence, MUTED)]);
+        doc.flow(2, [(&format!("! {}", finding.message), PLAIN), (&evidence, MUTED)]);
     }
     let profile = source.tree.profile();
-    critical_path(doc, source, &profile);
     by_agent(doc, &profile);
+    critical_path(doc, source, &profile);
     by_tool(doc, &profile);
 }
 
@@ -94,7 +101,7 @@ fn by_agent(doc: &mut Doc, profile: &Profile) {
     doc.heading("By agent, without sub-agents");
     row(doc, "", &["runs", "in model", "tokens", "cost"], None);
     let has_cost = profile.agents.iter().any(|it| it.totals.known_cost() > 0.0);
-    let weight = |totals: &crate::tree::Totals| match has_cost {
+    let weight = |totals: &Totals| match has_cost {
         true => totals.known_cost(),
         false => totals.tokens().map_or(0.0, |usage| usage.total() as f64),
     };

@@ -101,7 +101,7 @@ fn breakpoints(doc: &mut Doc, source: &Source) {
         doc.link(Link::Breakpoint(point.id));
         let (state, style) = if point.off { ("○ off", MUTED) } else { ("◆ on", HELD) };
         let hits = format!("  {}", plural(point.hits, "hit"));
-        doc.flow(7, [(&pad(state, 7), style), (&point.filter, PLAIN), (&hits, MUTED)]);
+        doc.flow(7, [(&format!("{}{}", pad(state, 7), point.filter), style), (&hits, MUTED)]);
     }
     if controls.breakpoints.is_empty() {
         doc.text("There are none. b adds one.", PLAIN);
@@ -134,7 +134,7 @@ fn chart(doc: &mut Doc, source: &Source) {
             Role::Reach => WARNING,
         };
         let below = line.guide.replace('├', "│").replace(['└', '╰', '─'], " ");
-        let spans = [(line.text, style), ("  ".into(), PLAIN), (line.detail, MUTED)];
+        let spans = [(line.text, style), (format!("  {}", line.detail).trim_end().into(), MUTED)];
         doc.nest(Span::styled(line.guide, MUTED), Span::styled(below, MUTED), |doc| doc.flow(0, spans));
     }
 }

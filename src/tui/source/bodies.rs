@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Source;
 use crate::{
-    event::{Body, CallId, Json, RequestId},
+    event::{Body, CallId, Json, Kind, RequestId},
     text::one_line,
     tree::{CallNode, Moment, Row},
     tui::doc::blob,
@@ -60,6 +60,9 @@ impl Source {
         let preview = match &body.arguments {
             Some(arguments) => gist(arguments),
             None if body.text.trim_start().is_empty() => String::new(),
+            None if matches!(self.tree.event(row).kind, Kind::Start(_) | Kind::Response(_) | Kind::End(_)) => {
+                unmarked(&one_line(&body.text, PREVIEW_CELLS))
+            }
             None => blob(&body.text).unwrap_or_else(|| one_line(&body.text, PREVIEW_CELLS)),
         };
         previews.entry(row).or_insert(preview.into()).clone()
@@ -106,6 +109,12 @@ impl Source {
         self.tree.event(row).write_line(&self.body(row), &mut line);
         String::from_utf8_lossy(line.trim_ascii_end()).into_owned()
     }
+}
+
+/// A line of Markdown without the signs for headings, bold text and table rules.
+pub fn unmarked(line: &str) -> String {
+    let is_sign = |word: &str| word.bytes().all(|b| b == b'#') || word.starts_with("|-") || word.starts_with("|:-");
+    line.replace("**", "").split(' ').filter(|word| !is_sign(word)).collect::<Vec<_>>().join(" ")
 }
 
 /// Arguments as one safe line: `city=Kannur hotel="Blue Bay"`, or a lone string by itself.

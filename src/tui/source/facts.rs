@@ -33,6 +33,10 @@ impl Source {
         self.tree.header().map(|header| header.mode)
     }
 
+    pub fn can_fork(&self) -> bool {
+        !matches!(self.mode(), Some(Mode::Import | Mode::Excerpt) | None)
+    }
+
     pub fn is_attached(&self) -> bool {
         self.is_live() && self.mode() == Some(Mode::Attach)
     }

@@ -25,6 +25,11 @@ pub struct Traffic {
 }
 
 impl Traffic {
+    /// How many lanes it takes to draw the row.
+    pub fn width(&self) -> u8 {
+        ((u8::BITS - self.used.leading_zeros()) as u8).max(self.lane + 1).max(self.parent + 1)
+    }
+
     pub fn uses(&self, lane: u8) -> bool {
         self.used >> lane & 1 == 1
     }
@@ -36,8 +41,6 @@ pub struct Lanes {
     open: FxHashMap<RunId, u8>,
     occupants: [u32; MOST],
     held: usize,
-    /// How many lanes were ever needed.
-    pub width: u8,
 }
 
 impl Lanes {
@@ -71,7 +74,6 @@ impl Lanes {
                 _ => {}
             }
         }
-        self.width = self.width.max(lane + 1);
         let used = self.occupants.iter().rev().fold(0, |bits, &runs| bits << 1 | u8::from(runs > 0));
         let small = |count: usize| count.try_into().unwrap_or(u16::MAX);
         self.rows.push(Traffic { lane, parent, used, open: small(self.open.len()), held: small(self.held) });

@@ -14,7 +14,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-pub use bodies::gist;
+pub use bodies::{gist, unmarked};
 pub use facts::{name, tool};
 pub use lanes::{Lanes, Traffic};
 use rustc_hash::FxHashMap;

@@ -6,7 +6,8 @@ mod travel;
 
 use std::{path::PathBuf, time::Instant};
 
-pub use outline::{Branch, Item, Outline, Setting, Sort};
+use outline::Setting;
+pub use outline::{Branch, Item, Outline, Sort};
 use rustc_hash::FxHashMap;
 pub use story::{Scope, Story, is_open};
 use travel::{Playback, Search};
@@ -77,6 +78,8 @@ pub struct View {
     pub partner: Option<PathBuf>,
     /// `None` stands for the root, or under the events for the latest one.
     picked: Option<Subject>,
+    /// The subject of the last frame.
+    described: Subject,
     /// The list that last had the focus.
     lead: Pane,
 }
@@ -105,6 +108,7 @@ impl View {
             drafts: FxHashMap::default(),
             partner: None,
             picked: None,
+            described: Subject::Nothing,
             lead: Pane::Agents,
         }
     }
@@ -135,8 +139,27 @@ impl View {
         self.source.tree.at(self.cursor.unwrap_or(Row::MAX))
     }
 
+    /// Brings the tree's rows up to date for a pane of that height, and reads a new subject from its top.
+    pub fn refresh(&mut self, height: usize) {
+        let (moment, selected) = (self.source.tree.at(self.cursor.unwrap_or(Row::MAX)), self.item());
+        let (turns, is_crowded) = (&self.source.timeline.turns, self.source.nodes > height);
+        self.outline.refresh(&Setting {
+            moment: &moment,
+            cursor: self.cursor,
+            story: &self.story,
+            turns,
+            is_crowded,
+            selected,
+        });
+        let subject = self.subject();
+        if std::mem::replace(&mut self.described, subject) != subject {
+            self.details.rewind();
+        }
+    }
+
     /// What the details were written from. A card and the past do not change with what arrives.
-    pub fn detail_key(&self, subject: Subject, clock: Micros) -> DetailKey {
+    pub fn detail_key(&self, clock: Micros) -> DetailKey {
+        let subject = self.subject();
         let (revision, draft) = match subject {
             Subject::Hold(hold) => ((0, 0), self.drafts.get(&hold).cloned()),
             _ => ((if self.cursor.is_some() { 0 } else { self.source.revision }, clock / 100_000), None),
@@ -193,10 +216,7 @@ impl View {
 
     /// Changes the selection without ending the following.
     pub fn show(&mut self, subject: Option<Subject>) {
-        if self.picked != subject {
-            self.picked = subject;
-            (self.details.top, self.details.shift) = (0, 0);
-        }
+        self.picked = subject;
         if self.item().is_some_and(|item| self.outline.position(item).is_none()) {
             self.outline.invalidate();
         }
@@ -209,12 +229,23 @@ impl View {
     /// The selection, before a held node gives way to its card.
     pub fn selection(&self) -> Subject {
         let latest = self.story.rows.last().filter(|_| self.lead == Pane::Events).map(|&row| Subject::Event(row));
-        let top = || match self.story.scope {
-            Scope::Subtree(run) | Scope::Saw(run) => Some(run),
-            _ => self.source.tree.roots().find(|root| !root.loose).map(|root| root.id),
+        self.picked.or(latest).or_else(|| self.overview()).unwrap_or(Subject::Nothing)
+    }
+
+    /// Why the session failed, if it did, and otherwise the agent that the user last spoke to.
+    fn overview(&self) -> Option<Subject> {
+        let (tree, turns) = (&self.source.tree, &self.source.timeline.turns);
+        let has_cause =
+            |&row: &Row| tree.status_of(row).is_some_and(Status::is_error) && !self.source.preview(row).is_empty();
+        let run = match (self.story.scope, tree.finished().filter(has_cause)) {
+            (Scope::Subtree(run) | Scope::Saw(run), _) => tree.run(run),
+            (Scope::Turn(row, _), _) => tree.entries().get(row as usize).and_then(|entry| tree.run(entry.event.run?)),
+            (Scope::All, Some(row)) => return Some(Subject::Event(row)),
+            (Scope::All, None) => turns.last().and_then(|&row| tree.run(tree.event(row).run?)),
         };
-        let top = || top().map(|run| Subject::Item(Item::Node(Node::Run(run))));
-        self.picked.or(latest).or_else(top).unwrap_or(Subject::Nothing)
+        let run = run.or_else(|| tree.runs().next())?;
+        let has_heir = self.story.scope == Scope::All && run.life.last() == Status::HandedOff;
+        Some(Subject::Item(Item::Node(Node::Run(if has_heir { tree.heir(run).id } else { run.id }))))
     }
 
     pub fn subject(&self) -> Subject {

@@ -85,6 +85,8 @@ pub struct Setting<'a> {
     pub moment: &'a Moment<'a>,
     pub cursor: Option<Row>,
     pub story: &'a Story,
+    /// Where the user speaks. A group of calls stays within one turn.
+    pub turns: &'a [Row],
     pub is_crowded: bool,
     /// Always has a row, unless it is out of scope or has not started.
     pub selected: Option<Item>,
@@ -136,6 +138,7 @@ struct Builder<'a> {
     outline: &'a mut Outline,
     moment: &'a Moment<'a>,
     story: &'a Story,
+    turns: &'a [Row],
     folds_finished: bool,
     selected: Option<Item>,
     /// The runs above the selection.
@@ -154,7 +157,8 @@ impl<'a> Builder<'a> {
         };
         let pinned = parent.into_iter().flat_map(|run| tree.lineage(run)).map(|run| run.id).collect();
         let folds_finished = outline.folds_finished.unwrap_or(setting.is_crowded && setting.story.filter.is_none());
-        Self { outline, moment: setting.moment, story: setting.story, folds_finished, selected, pinned, stack: vec![] }
+        let Setting { moment, story, turns, .. } = *setting;
+        Self { outline, moment, story, turns, folds_finished, selected, pinned, stack: vec![] }
     }
 
     fn build(mut self) {
@@ -206,11 +210,13 @@ impl<'a> Builder<'a> {
         is_in_turn && (self.story.filter.is_none() || self.story.nodes.contains(&node))
     }
 
-    fn groupable(&self, node: Node) -> Option<CallId> {
+    /// A finished, plain call, and the turn that it is in.
+    fn groupable(&self, node: Node) -> Option<(CallId, usize)> {
         let Node::Call(id) = node else { return None };
         let call = self.moment.tree.call(id)?;
         let is_plain = call.again.is_none() && call.repeats.is_empty() && !call.delegation;
-        (is_plain && call.result.is_some_and(|row| self.moment.has(row))).then_some(id)
+        (is_plain && call.result.is_some_and(|row| self.moment.has(row)))
+            .then(|| (id, self.turns.partition_point(|&turn| turn <= call.life.start())))
     }
 
     /// Empties `nodes`, which are siblings, on to the stack.
@@ -224,7 +230,9 @@ impl<'a> Builder<'a> {
         let groups = self.folds_finished && !matches!(sort, Sort::Time | Sort::Errors);
         let (bottom, mut rest) = (self.stack.len(), &nodes[..]);
         while !rest.is_empty() {
-            let calls: Vec<_> = rest.iter().map_while(|&node| groups.then(|| self.groupable(node))?).collect();
+            let mut plain_calls = rest.iter().map_while(|&node| groups.then(|| self.groupable(node))?).peekable();
+            let turn = plain_calls.peek().map(|call| call.1);
+            let calls: Vec<_> = plain_calls.take_while(|call| Some(call.1) == turn).map(|call| call.0).collect();
             let taken;
             (taken, rest) = rest.split_at(calls.len().max(1));
             if calls.len() < SMALLEST_GROUP {

@@ -131,9 +131,13 @@ impl View {
     pub fn narrow_to_turn(&mut self, row: Row) {
         let turns = &self.source.timeline.turns;
         let next = turns.partition_point(|&turn| turn <= row).max(1);
-        let scope = Scope::Turn(*turns.get(next - 1).unwrap_or(&0), *turns.get(next).unwrap_or(&Row::MAX));
-        self.narrow(scope, self.story.filter.clone());
+        let (from, to) = (turns.get(next - 1).copied().unwrap_or(0), turns.get(next).copied());
+        self.narrow(Scope::Turn(from, to.unwrap_or(Row::MAX)), self.story.filter.clone());
         self.follow();
+        if let Some(to) = to {
+            self.set_cursor(to - 1);
+            self.is_following = false;
+        }
     }
 
     pub fn go_to_trouble(&mut self) -> Result<()> {

@@ -1,0 +1,234 @@
+//! What the screen shows.
+
+use bough::{
+    event::{Command, Json, Step},
+    feed::{Edit, Progress, Update},
+    tui::{Effect, Options},
+};
+use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use insta::assert_snapshot;
+use proptest::prelude::*;
+use ratatui::style::Color;
+use serde_json::json;
+
+use crate::{sandbox::wait_until, tui_stage::Stage};
+
+fn booking(options: Options) -> Stage {
+    let mut stage = Stage::new(true, options).trip();
+    stage.hold(12, json!({"hotel_name": "Blue Bay Resort", "guests": 2, "note": "Late\u{202E}, sea view"}));
+    stage.wait(2000);
+    stage
+}
+
+/// The trip as a file, with a follow-up an hour later.
+fn recording() -> Stage {
+    let mut stage = Stage::new(false, Options::default()).trip();
+    stage.add(3, 0, json!({"type": "end", "status": "done", "text": "Booked."}));
+    stage.add(1, 3, json!({"type": "result", "status": "done", "text": "Booked.\n[thread 7]"}));
+    stage.think(1, "All set.");
+    stage.add(1, 0, json!({"type": "end", "status": "done", "text": "All set."}));
+    stage.now += 3_600_000_000;
+    stage.add(1, 0, json!({"type": "message", "follow_up": true, "text": "And Goa?"}));
+    (20..50).for_each(|call| stage.call(1, call, "look", json!({"page": call}), ("done", "Nothing.")));
+    stage.add(1, 0, json!({"type": "end", "status": "done", "text": "Goa is full."}));
+    stage.end_of_file(2);
+    stage
+}
+
+#[test]
+fn a_held_call_at_every_size() {
+    let mut stage = booking(Options::default());
+    for size in [(200, 60), (120, 32), (80, 24), (40, 10)] {
+        stage.size = size;
+        stage.shows(&["HELD", "book_hotel", "Blue Bay Resort", "guests", "Late<U+202E>", "1 hidden character"]);
+        assert_snapshot!(format!("held_{}x{}", size.0, size.1), stage.screen());
+    }
+}
+
+#[test]
+fn without_colour_or_unicode() {
+    let mut stage = booking(Options { ascii: true });
+    stage.app.has_colour = false;
+    assert!(stage.frame().content.iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)));
+    assert_snapshot!(stage.screen());
+    stage.size = (160, 100);
+    for keys in ["", "W", "?", "B", "\x1b2kk", "e", "\x1bL"] {
+        let screen = stage.press(keys).screen();
+        assert!(screen.replace('°', "").is_ascii(), "{screen}");
+    }
+}
+
+#[test]
+fn a_recording_folds_finished_calls_and_squeezes_silence() {
+    let mut stage = recording();
+    stage.shows(&["30 calls", "≈1h00m", "2 damaged lines", "Goa is full."]);
+    assert_snapshot!(stage.screen());
+    stage.press("Gl").shows(&["page=20"]).press("T").shows(&["turn 2 of 2"]).lacks("researcher");
+    assert_eq!(stage.app.next_frame(), None, "nothing moves, so nothing is drawn");
+}
+
+#[test]
+fn an_agent_shows_what_it_was_told_answered_and_passed_up() {
+    let mut stage = recording();
+    assert_snapshot!(stage.press("j").screen());
+    stage.shows(&["Weather and hotels in Kannur?", "Stay at Blue Bay Resort", "manager got just that"]);
+    stage.press("j").shows(&["received", "[thread 7]"]);
+    stage.press("kO").shows(&["as researcher saw it", "check_weather"]).lacks("booker");
+}
+
+#[test]
+fn the_time_cursor_shows_the_tree_as_it_was() {
+    let mut stage = recording();
+    stage.press(":11\r").shows(&["PAST #11", "● researcher", "2.6k tokens"]).lacks("✓ booker");
+    stage.press("{{{").shows(&["PAST #7", "15% full: 1.2k of 8.0k", "check_weather"]);
+    stage.press("!").shows(&["PAST #13", "No answer in 30 s."]);
+    stage.press("F").shows(&["DONE", "✓ booker"]);
+}
+
+#[test]
+fn playback_follows_the_clock_and_skips_silence() {
+    let mut stage = recording();
+    stage.keys_every(0, " ").wait(450).shows(&["PLAY 1x", "→ researcher"]).lacks("booker");
+    stage.keys_every(0, " ").wait(5000).shows(&["PAST #5"]);
+    stage.keys_every(0, ">> ").wait(1000).wait(100).wait(2100).wait(5000).wait(100).shows(&["DONE"]);
+}
+
+#[test]
+fn search_filter_and_sort() {
+    let mut stage = recording();
+    stage.press("/BLUE bay\r").shows(&["5 found", "PAST #15"]).press("nnnN").shows(&["PAST #17"]);
+    stage.press("\x1bFftol:x\r").shows(&["did you mean `tool`?", "filter: tol:x"]);
+    stage.press("\x15status:failed\r").shows(&["search_hotels", "hidden"]).lacks("check_weather");
+    let screen = stage.press("\x1b:sort time\r").screen();
+    assert!(screen.find("researcher") < screen.find("booker") && screen.contains("by time"), "{screen}");
+}
+
+#[test]
+fn text_streams_in_and_moving_up_counts_what_is_new() {
+    let mut stage = Stage::live().trip();
+    stage.add(3, 0, json!({"type": "request", "request": 99, "model": "script"}));
+    stage.update(Update::Streamed { request: 99, text: "One moment, ple".into(), reasoning: String::new() });
+    stage.shows(&["One moment, ple", "scripted", "→ the model", "following"]).press("[");
+    stage.call(3, 20, "look", json!({}), ("done", ""));
+    stage.shows(&["PAST", "2 new"]);
+}
+
+#[test]
+fn a_file_can_be_used_while_it_loads() {
+    let mut stage = Stage::new(false, Options::default()).trip();
+    stage.update(Update::Progress(Progress { done: 43, total: 100, damaged: 1, is_over: true }));
+    stage.press("j").shows(&["READING 43%", "1 damaged line", "manager got just that"]);
+}
+
+#[test]
+fn findings_lead_to_their_evidence() {
+    let mut stage = recording();
+    assert_snapshot!(stage.press("W").screen());
+    stage.press("\r").shows(&["PAST #13", "search_hotels timed out"]);
+}
+
+#[test]
+fn the_picker_describes_what_is_in_sight() {
+    let mut stage = recording();
+    stage.press("L");
+    wait_until("both are described", || stage.screen().contains("the file is empty"));
+    assert_snapshot!(stage.press("j").screen());
+    stage.press("/kannur\r").lacks("torn").press("\r").shows(&["cannot open /runs/trip.jsonl"]);
+}
+
+#[test]
+fn steering_keys_name_what_is_selected() {
+    let mut stage = Stage::live().trip();
+    stage.press("Gmhurry\rXyxyxn sb\r");
+    let expected = [
+        Command::Message { run: Some(3), text: "hurry".into() },
+        Command::Stop { run: 1 },
+        Command::Cancel { run: Some(1) },
+        Command::Pause,
+        Command::Step { step: Step::Into, hold: None },
+    ];
+    assert_eq!(stage.sent(), expected);
+    stage.press("\x1bjjb\rr\x15Kochi\r");
+    let arguments = Some(Json::parse(r#"{"location":"Kochi"}"#).unwrap());
+    assert_eq!(
+        stage.sent(),
+        [Command::Break { filter: "tool:check_weather".into() }, Command::Again { call: 10, arguments }]
+    );
+    stage.add(2, 30, json!({"type": "call", "tool": "check_weather", "again": 10, "arguments": {"location": "Kochi"}}));
+    stage.add(2, 30, json!({"type": "result", "status": "done", "text": r#"{"celsius": 31, "sky": "clear"}"#}));
+    stage.press("\r").shows(&["+ Kochi", r#"- {"celsius": 29"#, r#"+ {"celsius": 31"#]);
+}
+
+#[test]
+fn a_fork_waits_until_its_contacts_were_read() {
+    let mut stage = recording();
+    *stage.host.contacts.lock() = (0..40).map(|n| format!("run server-{n}")).collect();
+    stage.press("jRr\x15It rains.\r\r").lacks("Go live?").press("Rr\r").shows(&["Go live?", "server-0"]).press("y");
+    assert_eq!(*stage.host.forks.lock(), []);
+    stage.press("G").shows(&["server-39"]).press("y");
+    assert!(
+        matches!(&stage.host.forks.lock()[0].edit, Edit::Result { call: 2, text } if text.starts_with("## Kannur"))
+    );
+}
+
+#[test]
+fn copy_and_pager_get_the_whole_of_a_huge_result() {
+    let mut stage = Stage::live().trip();
+    let text = format!("\x1b[31m{}THE END", "a line of output\n".repeat(20_000));
+    stage.call(3, 20, "dump", json!({}), ("done", &text));
+    stage.press("Gyv");
+    let [Effect::Copy(copied), Effect::Page(paged)] = &stage.effects()[..] else { panic!("no copy and page") };
+    assert!(*copied == text && paged.contains("\\x1b[31m") && paged.ends_with("THE END\n"));
+    stage.press("\rG").shows(&["THE END"]).press("g/the end\r").shows(&["THE END"]);
+}
+
+#[test]
+fn output_has_its_own_pane() {
+    let mut stage = Stage::live().trip();
+    stage.outputs.push("booking", &format!("{}\x1b[2Jlast words\n", "noise\n".repeat(5000)));
+    stage.lacks("last words").press("4").shows(&["4 Output", "\\x1b[2Jlast words"]);
+}
+
+pub fn mouse(stage: &mut Stage, kind: MouseEventKind, column: u16, row: u16) {
+    stage.app.input(Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }), stage.now);
+    stage.wait(200);
+}
+
+#[test]
+fn the_mouse_selects_and_drags_time() {
+    let mut stage = recording();
+    stage.frame();
+    mouse(&mut stage, MouseEventKind::Down(MouseButton::Left), 20, 3);
+    stage.shows(&["manager › researcher"]);
+    mouse(&mut stage, MouseEventKind::Down(MouseButton::Left), 60, 22);
+    mouse(&mut stage, MouseEventKind::Drag(MouseButton::Left), 0, 20);
+    stage.shows(&["PAST #1"]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, max_shrink_iters: 0, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_text_at_any_size_after_any_keys(
+        text in r#"(\PC|[\x00-\x1f\x7f-\x9f\u{202E}\u{200D}\u{301}]|日本|👩‍👩‍👧|[-*#>|`\[\]{}"\n ]|\x1b\[31m|word ){0,120}"#,
+        steps in prop::collection::vec((prop_oneof![1..30_u16, 24..220_u16], prop_oneof![1..12_u16, 6..70_u16], "[ -~\r\t\x1b\x14]{1,3}", any::<u16>()), 1..30),
+    ) {
+        let mut stage = Stage::live().trip();
+        stage.delegate(3, 4, &text, &text);
+        stage.think(4, &text);
+        stage.call(4, 20, &text, json!({&text: [&text], "s": &text}), ("failed", &text));
+        stage.call(4, 21, "look", json!(&text), ("done", &text));
+        stage.hold(22, json!({&text: &text}));
+        stage.held(4, 0, json!({"hold": 23, "stage": "question", "agent": &text, "text": &text}));
+        stage.outputs.push(&text, &text);
+        for (width, height, keys, spot) in steps {
+            stage.size = (width, height);
+            stage.press(&keys);
+            mouse(&mut stage, MouseEventKind::Down(MouseButton::Left), spot % width, spot / 256 % height);
+            stage.app.input(Event::Paste(text.clone()), stage.now);
+            let is_hidden = |c: char| c.is_control() || c == '\u{202E}';
+            prop_assert!(!stage.frame().content.iter().any(|cell| cell.symbol().contains(is_hidden)));
+            prop_assert!(!stage.app.title().contains(is_hidden));
+        }
+    }
+}
