@@ -5,6 +5,24 @@ use crate::event::{Call, Entry, Event, HoldId, Kind, Link, RunId, Start, Status}
 
 impl Tree {
     pub fn push(&mut self, entry: Entry) -> Row {
+        let row = self.apply(entry);
+        self.settle();
+        row
+    }
+
+    /// Passes new totals up to the roots, deepest first, so that a batch of events visits each ancestor once.
+    pub(super) fn settle(&mut self) {
+        while let Some(((depth, id), added)) = self.unsettled.pop_last() {
+            let run = &mut self.runs[&id];
+            run.subtree.add(&added);
+            if let Some(link) = run.link {
+                self.unsettled.entry((depth - 1, link.parent)).or_default().add(&added);
+            }
+        }
+    }
+
+    /// Leaves the totals of subtrees for [`Self::settle`].
+    pub(super) fn apply(&mut self, entry: Entry) -> Row {
         let row = self.entries.len() as Row;
         let event = &entry.event;
         match &event.kind {
@@ -13,7 +31,10 @@ impl Tree {
             Kind::Controls(controls) => self.controls = controls.clone(),
             Kind::Finished(_) => self.finished = Some(row),
             Kind::Start(start) => self.start_run(row, event, start),
-            Kind::Relink(relink) => event.run.into_iter().for_each(|run| self.link(run, relink.link)),
+            Kind::Relink(relink) => {
+                self.settle();
+                event.run.into_iter().for_each(|run| self.link(run, relink.link));
+            }
             Kind::Call(call) => self.start_call(row, event, call),
             Kind::Held(held) => self.open_hold(row, event, held.hold),
             Kind::Decided(decided) => decided.hold.into_iter().for_each(|hold| self.close_hold(row, hold)),
@@ -200,8 +221,7 @@ impl Tree {
             run.checkpoints.push(run.own);
         }
         if let Some(added) = added {
-            let id = run.id;
-            self.update_lineage(id, |totals| totals.add(&added));
+            self.unsettled.entry((run.depth, run.id)).or_default().add(&added);
         }
     }
 }

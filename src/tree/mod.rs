@@ -12,7 +12,7 @@ pub mod sample;
 mod subject;
 mod totals;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use findings::{Finding, Findings, Symptom};
 use indexmap::IndexMap;
@@ -43,6 +43,8 @@ pub struct Tree {
     items: FxHashMap<ItemId, BodyRef>,
     open_holds: BTreeSet<HoldId>,
     totals: Totals,
+    /// By depth and run, what has yet to be added to its subtree and those above. Empty between calls.
+    unsettled: BTreeMap<(u32, RunId), Totals>,
     findings: Findings,
     controls: Controls,
     chart: Option<Row>,
@@ -214,8 +216,9 @@ impl Tree {
 impl Extend<Entry> for Tree {
     fn extend<I: IntoIterator<Item = Entry>>(&mut self, entries: I) {
         for entry in entries {
-            self.push(entry);
+            self.apply(entry);
         }
+        self.settle();
     }
 }
 

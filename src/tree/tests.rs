@@ -85,6 +85,10 @@ fn a_corrected_link_moves_totals_and_depth_and_cannot_loop() {
     b.push(2, None, Relink { link: None });
     let figures: Vec<_> = b.tree.runs().map(|run| (run.depth, input(run.subtree))).collect();
     assert_eq!(figures, [(0, None), (0, Some(100)), (1, Some(100))]);
+
+    let mut batched = Tree::default();
+    batched.extend(b.tree.entries().to_vec());
+    assert!(batched.runs().map(|run| run.subtree).eq(b.tree.runs().map(|run| run.subtree)));
 }
 
 #[test]
