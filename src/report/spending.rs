@@ -17,13 +17,15 @@ use crate::{
 
 const MOST_ROWS: usize = 6;
 /// Tables of a few short columns are hard to follow across a wide terminal.
-const WIDEST: usize = 80;
+const WIDEST: usize = 72;
 
 pub fn write(tree: &Tree, profile: &Profile, page: &mut Page) -> Result<()> {
     let width = page.layout.width;
     page.layout.width = width.min(WIDEST);
+    // Some files have no times at all.
+    let time = |time| if profile.elapsed > 0 { duration(time) } else { "?".into() };
     let agents = profile.agents.iter().map(|it| {
-        let (totals, time) = (&it.totals, duration(it.model_time));
+        let (totals, time) = (&it.totals, time(it.model_time));
         let cells =
             [it.runs.to_string(), totals.model_calls.to_string(), time, totals.tokens_text(), totals.cost_text()];
         (&*it.name, cells)
@@ -31,7 +33,7 @@ pub fn write(tree: &Tree, profile: &Profile, page: &mut Page) -> Result<()> {
     table(page, "By agent", [("runs", 7), ("requests", 10), ("model time", 12), ("tokens", 8), ("cost", 10)], agents)?;
     let tools = profile.tools.iter().map(|it| {
         let errors = if it.errors > 0 { it.errors.to_string() } else { String::new() };
-        (&*it.name, [it.calls.to_string(), errors, duration(it.time)])
+        (&*it.name, [it.calls.to_string(), errors, time(it.time)])
     });
     table(page, "By tool", [("calls", 7), ("errors", 8), ("time", 10)], tools)?;
     critical_path(tree, profile, page)?;
@@ -79,7 +81,7 @@ fn critical_path(tree: &Tree, profile: &Profile, page: &mut Page) -> Result<()> 
     longest.truncate(page.limit(path.len(), MOST_ROWS));
     longest.sort_by_key(|stretch| stretch.start);
     for stretch in &longest {
-        let agent = format!("  {}", tree.run(stretch.run).map(|run| name(run.name())).unwrap_or_default());
+        let agent = format!("  {}", tree.run(stretch.run).map(|run| name(&run.agent)).unwrap_or_default());
         let (seq, time) = (tree.event(stretch.row).seq.to_string(), stretch.duration());
         let parts = [(Tone::Plain, &*agent), (Tone::Muted, &format!("  {}", cause(tree, stretch)))];
         page.row(&parts, Tone::Plain, &[(&seq, 8), (&duration(time), 8), (&share(time), 10)])?;

@@ -61,7 +61,7 @@ impl<'a> Report<'a> {
         let (tree, status) = (self.tree, self.tree.status());
         let title = words::title(tree).map(|title| title + "  ").unwrap_or_default();
         let state = format!("{} {}  ", glyph(status), status.name());
-        let counts = format!("{} · {}", duration(elapsed), words::counts(tree).join(" · "));
+        let counts = words::counts(tree, elapsed).join(" · ");
         self.page.line(&[(Tone::Strong, &title), (Tone::of(status), &state), (Tone::Plain, &counts)])?;
         self.page.line(&[(Tone::Plain, &words::usage(tree.totals()))])?;
         if let Some(origin) = tree.header().and_then(|header| header.origin.as_ref()) {
@@ -154,7 +154,7 @@ impl<'a> Report<'a> {
         figures: [String; 4],
     ) -> Result<()> {
         let (status, time) = (words::status(self.tree, node), words::time_taken(self.tree, node));
-        let state = if status == Status::Done { String::new() } else { format!(" {}", status_words(status)) };
+        let state = if status == Status::Done { String::new() } else { format!(" [{}]", status_words(status)) };
         let marks: String = marks.iter().filter(|mark| mark.0).map(|mark| format!(" ({})", mark.1)).collect();
         let parts = [
             (Tone::Muted, guides),

@@ -2,7 +2,7 @@
 
 use crate::{
     event::{Body, Decided, Decider, Kind, Micros, Mode, Status, Verdict},
-    text::{count, dollars, one_line, plural},
+    text::{count, dollars, duration, one_line, plural},
     tree::{CallNode, Loaded, Node, Row, RunNode, Totals, Tree},
 };
 
@@ -64,11 +64,16 @@ pub fn title(tree: &Tree) -> Option<String> {
     tree.header().map(|header| name(&header.title)).filter(|title| !title.is_empty())
 }
 
-pub fn counts(tree: &Tree) -> Vec<String> {
+pub fn counts(tree: &Tree, elapsed: Micros) -> Vec<String> {
     let (runs, totals) = (tree.runs().filter(|run| !run.loose).count(), tree.totals());
     let counts =
         [plural(runs, "agent run"), plural(totals.model_calls, "model call"), plural(totals.tool_calls, "tool call")];
-    counts.into_iter().chain((totals.errors > 0).then(|| plural(totals.errors, "error"))).collect()
+    (elapsed > 0)
+        .then(|| duration(elapsed))
+        .into_iter()
+        .chain(counts)
+        .chain((totals.errors > 0).then(|| plural(totals.errors, "error")))
+        .collect()
 }
 
 pub fn usage(totals: &Totals) -> String {

@@ -22,7 +22,7 @@ pub struct Profile {
     pub critical_path: Vec<Stretch>,
 }
 
-/// Every run of one name, without their children.
+/// Every run of one agent, without their children.
 #[derive(Clone, Debug, Default)]
 pub struct AgentShare {
     pub name: Name,
@@ -82,7 +82,9 @@ impl Tree {
         let mut agents = IndexMap::<&str, AgentShare, FxBuildHasher>::default();
         let mut holds = Vec::new();
         for run in self.runs() {
-            let share = agents.entry(run.name()).or_insert_with(|| AgentShare { name: run.name().into(), ..default() });
+            let share = agents
+                .entry(&run.agent)
+                .or_insert_with(|| AgentShare { name: run.agent.clone(), ..Default::default() });
             share.runs += 1;
             share.totals.add(&run.own);
             share.model_time = share.model_time.saturating_add(total(clock.requests(run)));
@@ -96,10 +98,6 @@ impl Tree {
         let (tools, critical_path) = (clock.tools(), clock.critical_path());
         Profile { elapsed: last - first, waiting: covered(holds), agents, tools, critical_path }
     }
-}
-
-fn default<T: Default>() -> T {
-    T::default()
 }
 
 pub fn total(stretches: impl IntoIterator<Item = Stretch>) -> Micros {
@@ -173,7 +171,8 @@ impl Clock<'_> {
     fn tools(self) -> Vec<ToolShare> {
         let mut tools = IndexMap::<&str, ToolShare, FxBuildHasher>::default();
         for call in self.tree.calls().filter(|call| call.runs.is_empty()) {
-            let share = tools.entry(&call.tool).or_insert_with(|| ToolShare { name: call.tool.clone(), ..default() });
+            let share =
+                tools.entry(&call.tool).or_insert_with(|| ToolShare { name: call.tool.clone(), ..Default::default() });
             share.calls += 1;
             share.errors += u32::from(self.tree.now().status(Node::Call(call.id)).is_some_and(Status::is_error));
             share.time = share.time.saturating_add(total(self.work(call)));

@@ -48,6 +48,22 @@ fn a_whole_export_replays_and_an_excerpt_says_why_it_cannot() {
 }
 
 #[test]
+fn a_trace_comes_back_as_the_same_run() {
+    for (model, flags) in MODELS.into_iter().zip([&[][..], &["--deny", "tool:book"], &["--deny", "tool:booker"], &[]]) {
+        let sandbox = recorded(model, &[flags]);
+        exported(&sandbox, "0.jsonl", "otlp", &["--output", "trace.json"]);
+        let [before, after] = ["0.jsonl", "trace.json"].map(|file| {
+            let summary = sandbox.summary(file);
+            let own = |it: &Value| json!(["name", "depth", "state", "task", "answer", "tokens"].map(|key| &it[key]));
+            let mut agents: Vec<_> = summary["agents"].as_array().unwrap().iter().map(own).collect();
+            agents.sort_by_key(Value::to_string);
+            (figures(&summary), agents)
+        });
+        assert_eq!(before, after);
+    }
+}
+
+#[test]
 fn a_pattern_is_gone_from_every_format_and_protocol() {
     for model in MODELS {
         let sandbox = recorded(model, &[&[]]);

@@ -57,6 +57,7 @@ pub fn spans(loaded: &Loaded) -> impl Iterator<Item = Result<Span>> {
     tree.runs().flat_map(move |run| {
         let requests = run.rows.iter().filter_map(move |&row| match &tree.event(row).kind {
             Kind::Request(request) => Some(tracer.model(run, row, request)),
+            Kind::Note(note) if note.error => Some(tracer.error(run, row)),
             _ => None,
         });
         let calls = run.calls.iter().filter_map(|&call| tree.call(call)).map(move |call| tracer.tool(run, call));
@@ -148,6 +149,13 @@ impl Tracer<'_> {
         Ok(span.0)
     }
 
+    /// An error that belongs to no request or call.
+    fn error(self, run: &RunNode, row: Row) -> Result<Span> {
+        let mut span = self.span("", "error", row, self.inside(run), Some(0));
+        span.end_as(Status::Failed, &self.loaded.body(row)?.text);
+        Ok(span.0)
+    }
+
     fn call_part(self, (row, call): (Row, &Call)) -> Result<MessagePart> {
         let Body { arguments, text, .. } = self.loaded.body(row)?;
         let arguments = arguments.or_else(|| (!text.is_empty()).then(|| Json::of(&text)));
@@ -181,7 +189,7 @@ impl Tracer<'_> {
             trace_id: self.trace.to_be_bytes().into(),
             span_id: id(row),
             parent_span_id: parent.map(id).unwrap_or_default(),
-            name: format!("{operation} {subject}").trim_end().into(),
+            name: format!("{operation} {subject}").trim().into(),
             kind: SpanKind::Internal.into(),
             start_time_unix_nano: nanos(start),
             end_time_unix_nano: nanos(end.unwrap_or(self.period.1).max(start)),

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::{
     report::{self, Layout, words},
-    text::{duration, visible},
+    text::visible,
     tree::{Loaded, Row},
 };
 
@@ -22,7 +22,6 @@ struct Overview {
     status: &'static str,
     glyph: &'static str,
     facts: Vec<String>,
-    elapsed: u64,
     findings: Vec<Finding>,
     /// The nodes on the critical path.
     critical: Vec<usize>,
@@ -65,14 +64,14 @@ fn data(loaded: &Loaded, out: &mut dyn Write) -> Result<()> {
     });
     let mut spending = Vec::new();
     report::spending::write(tree, &profile, &mut report::page::Page::new(&mut spending, LAYOUT))?;
-    let mut facts = [vec![duration(profile.elapsed)], words::counts(tree), vec![words::usage(tree.totals())]].concat();
+    let mut facts = words::counts(tree, profile.elapsed);
+    facts.push(words::usage(tree.totals()));
     facts.extend(words::caveats(loaded));
     let overview = Overview {
         title: words::title(tree).unwrap_or_else(|| "Agent run".into()),
         status: tree.status().name(),
         glyph: words::glyph(tree.status()),
         facts,
-        elapsed: profile.elapsed,
         findings: findings.collect(),
         critical: nodes(&mut profile.critical_path.iter().map(|stretch| stretch.row)),
         spending: String::from_utf8_lossy(&spending).replace(" (--all)", "").trim().into(),

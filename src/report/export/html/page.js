@@ -29,7 +29,11 @@ function linkNodes() {
   nodes.forEach((node, at) => {
     above[node.depth] = Object.assign(node, { at, parent: above[node.depth - 1], findings: [], below: 0 });
   });
-  for (const node of nodes.toReversed()) if (node.parent) node.parent.below += node.below + 1;
+  for (const node of nodes.toReversed()) {
+    if (!node.parent) continue;
+    node.parent.below += node.below + 1;
+    node.parent.delegates ||= node.kind === "agent";
+  }
   for (const finding of overview.findings) for (const at of finding.nodes) nodes[at].findings.push(finding);
   for (const at of overview.critical) nodes[at].critical = true;
   // A big run opens on its first level.
@@ -82,7 +86,7 @@ function drawAxis() {
 }
 
 function drawRow(node, at) {
-  const arrow = make("span", "arrow", node.below > 0 && !view.query && (node.folded ? "▸" : "▾"));
+  const arrow = make("span", "arrow", node.below > 0 && !view.query && !(view.agentsOnly && !node.delegates) && (node.folded ? "▸" : "▾"));
   const label = make("span", "label", arrow,
     node.depth > DEEPEST_INDENT && make("span", "", `[${node.depth}]`),
     make("span", `glyph ${node.tone}`, node.kind === "model" && node.tone === "done" ? "◦" : node.glyph),
@@ -91,7 +95,8 @@ function drawRow(node, at) {
     node.findings.length > 0 && make("b", "flag", "!"),
     node.summary);
   label.style.paddingLeft = `${16 * Math.min(node.depth, DEEPEST_INDENT)}px`;
-  const looks = ["bar", node.tone === "failed" && "failed", node.replayed && "replayed", node.critical && "critical"];
+  const isLong = view.scale.place(node.end) - view.scale.place(node.start) > 2;
+  const looks = ["bar", node.tone === "failed" && "failed", node.replayed && "replayed", node.critical && isLong && "critical"];
   const row = make("div", `row is-${node.kind}${view.query && !node.hit ? " is-context" : ""}`, label,
     make("span", "figure", node.end > node.start && duration(node.end - node.start)),
     make("span", "figure wide", node.tokens),
