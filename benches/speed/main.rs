@@ -1,5 +1,6 @@
 //! `cargo bench` runs every group, and `cargo bench -- NAME` one of them.
 
+mod import;
 mod report;
 mod screen;
 
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 
 const GROUPS: &[(&str, fn())] = &[
     // One group a line.
+    ("import", import::run),
     ("report", report::run),
     ("screen", screen::run),
 ];

@@ -160,8 +160,13 @@ impl Log {
 
     /// Ends a run, unless it has ended.
     pub fn end(&mut self, run: RunId, t: Micros, status: Status, body: BodyRef) {
-        if std::mem::take(&mut self.run(run).is_open) {
-            self.push(run, t, None, End { status }, body);
+        let slot = self.slot(run, t);
+        self.end_in(slot, status, body);
+    }
+
+    pub fn end_in(&mut self, slot: Slot, status: Status, body: BodyRef) {
+        if std::mem::take(&mut self.run(slot.run).is_open) {
+            self.put(slot, None, End { status }, body);
         }
     }
 

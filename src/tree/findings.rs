@@ -12,6 +12,8 @@ use crate::{
 
 /// The share of a model's context, in percent, from which it counts as nearly full.
 const NEARLY_FULL: u64 = 90;
+/// Looking at something a second time, after this many other calls, is routine.
+const LONG_AGO: u32 = 3;
 
 /// In the order of [`FINDINGS`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,8 +51,9 @@ pub struct Findings {
     by_row: FxHashMap<Row, Vec<usize>>,
     /// Each occurrence in the order raised, with the run that showed it.
     raised: Vec<(RunId, Symptom)>,
-    /// A hash of run, tool, arguments and result for every finished call.
-    seen: rustc_hash::FxHashSet<Hash>,
+    /// By a hash of run, tool, arguments and result: how many calls the run had made when it last got that result, or
+    /// `None` once it has got it twice.
+    seen: FxHashMap<Hash, Option<u32>>,
     /// By parent, the `end` rows of children whose answers no request has held yet, and of those that failed.
     unread: FxHashMap<RunId, Vec<Row>>,
     failed: FxHashMap<RunId, Vec<Row>>,
@@ -91,7 +94,12 @@ impl Tree {
         let Some(id) = event.run.filter(|&run| self.run(run).is_some()) else { return };
         let signs = match &event.kind {
             Kind::Start(_) => self.cycle(row, &self.runs[&id]).into_iter().collect(),
-            Kind::Response(response) => in_response(row, &self.runs[&id], response),
+            Kind::Response(response) => {
+                let signs = in_response(row, &self.runs[&id], response);
+                // An imported request's time is often only the earliest that it can have been.
+                self.findings.unread.remove(&id);
+                signs
+            }
             Kind::Outcome(outcome) => self.in_result(row, id, outcome.clone()).into_iter().collect(),
             Kind::End(end) => self.at_end(row, id, end.status),
             Kind::Request(_) => return drop(self.findings.unread.remove(&id)),
@@ -122,7 +130,12 @@ impl Tree {
         let (agent, CallNode { tool, arguments, .. }) = (self.runs[&run].name(), call);
         let detail = arguments.then(tool.as_bytes()).then(outcome.hash.0.to_le_bytes());
         let is_hashed = *arguments != Hash::default() && outcome.hash != Hash::default();
-        let is_repeat = is_hashed && !self.findings.seen.insert(detail.then(run.to_le_bytes()));
+        let (key, made) = (detail.then(run.to_le_bytes()), self.runs[&run].calls.len() as u32);
+        let is_repeat = is_hashed
+            && self.findings.seen.insert(key, Some(made)).is_some_and(|before| {
+                self.findings.seen.insert(key, None);
+                before.is_none_or(|before| made - before <= LONG_AGO || outcome.status.is_error())
+            });
         let (symptom, message, detail) = match outcome.status {
             _ if is_repeat => {
                 (Symptom::Repeat, format!("{agent} repeated {tool} with the same arguments and result"), detail)

@@ -1,12 +1,13 @@
 //! Tests of the whole crate, in one binary so that it is linked once.
 
 mod approvals;
-mod chance;
 mod attach;
+mod chance;
 mod check;
 mod diff;
 mod export;
 mod faults;
+mod import;
 mod limits;
 pub mod mock;
 pub mod office;

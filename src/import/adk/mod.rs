@@ -2,7 +2,7 @@
 
 mod event;
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use self::event::{FunctionCall, FunctionResponse, Happening};
 use super::{
     Importer, Opened,
-    log::{Log, failed_if},
+    log::{Log, Slot, failed_if},
     read::{Files, Part, Source, Text},
 };
 use crate::{
@@ -56,6 +56,8 @@ struct Session {
     /// The user's latest words, which go with the conversation when it is handed over.
     topic: Text,
     latest: Option<RunId>,
+    /// How children end whose calls have results, unless they speak again: a shared result has its first part's time.
+    endings: BTreeMap<RunId, (Slot, Status, BodyRef)>,
 }
 
 struct Called {
@@ -77,6 +79,7 @@ impl Session {
         } else {
             let run = self.run(&happening, log);
             self.latest = Some(run);
+            self.endings.remove(&run);
             self.prompts.drain(..).for_each(|(t, prompt)| log.message(run, t, prompt.body));
             self.act(run, happening, log);
         }
@@ -146,15 +149,16 @@ impl Session {
             return log.error(run, t, result.text.body);
         }
         called.has_result = true;
-        called.child.into_iter().for_each(|child| log.end(child, t, status, result.text.body));
+        self.endings.extend(called.child.map(|child| (child, (log.slot(child, t), status, result.text.body))));
         log.outcome(called.call, t, status, false, result.text);
         if called.is_transfer && !result.is_error {
             log.end(run, t, Status::HandedOff, BodyRef::NONE);
         }
     }
 
-    /// Shows what the user said last, though nobody has answered.
+    /// Also shows what the user said last, though nobody has answered.
     fn catch_up(&mut self, log: &mut Log) {
+        std::mem::take(&mut self.endings).into_values().for_each(|(slot, status, body)| log.end_in(slot, status, body));
         if let Some(run) = self.latest {
             self.prompts.drain(..).for_each(|(t, prompt)| log.message(run, t, prompt.body));
         }

@@ -190,5 +190,5 @@ impl Family {
 
 /// Most sub-agents have one of a few types, so their descriptions tell them apart.
 fn display(agent: &str, description: Option<&Name>) -> Option<Name> {
-    description.map(|description| format!("{agent}: {description}").into())
+    description.map(|it| if agent == Task::ANY_AGENT { it.clone() } else { format!("{agent}: {it}").into() })
 }

@@ -35,7 +35,7 @@ impl Head {
     fn of(path: &Path) -> Result<Option<Self>> {
         lines::first(path, |line| {
             let [message, session, folder] = line.fields(["message", "sessionId", "cwd"]).ok()?;
-            message.is_set().then(|| Self { session: session.name(), folder: folder.name() })
+            message.0.starts_with(b"{").then(|| Self { session: session.name(), folder: folder.name() })
         })
     }
 }

@@ -72,6 +72,10 @@ pub struct ToolResult {
     pub is_background: bool,
 }
 
+impl Task {
+    pub const ANY_AGENT: &str = "general-purpose";
+}
+
 impl Reply {
     pub fn key(&self, thread: ThreadId) -> Hash {
         self.id.then(thread.to_le_bytes())
@@ -275,7 +279,7 @@ impl Fields<'_> {
 fn tool_use(block: &Block, place: Place) -> ToolUse {
     let task = matches!(block.name.word(), b"Task" | b"Agent").then(|| {
         let [agent, description, prompt] = block.value.fields(["subagent_type", "description", "prompt"]);
-        let agent = agent.name().unwrap_or_else(|| "general-purpose".into());
+        let agent = agent.name().unwrap_or_else(|| Task::ANY_AGENT.into());
         Box::new(Task { agent, description: description.name(), prompt: place.text(prompt, Part::Message) })
     });
     let (id, tool) = (block.id.text().into(), block.name.name().unwrap_or_default());

@@ -15,8 +15,15 @@ pub fn decode(value: Raw, part: Part) -> Body {
         // The arguments of `spawn_agent`.
         Part::Prompt => Body::text(Raw(value.text().as_bytes()).get("message").text()),
         Part::Note if value.0.starts_with(b"{") => Body::text(failure(value)),
-        Part::Message | Part::Result | Part::Note => Body::text(content::text(value)),
+        Part::Message => Body::text(payload(content::text(value))),
+        Part::Result | Part::Note => Body::text(content::text(value)),
     }
+}
+
+/// A message between agents, without the lines that address it.
+fn payload(message: String) -> String {
+    let payload = message.strip_prefix("Message Type: ").and_then(|rest| rest.split_once("\nPayload:\n"));
+    payload.map(|(_, payload)| payload.to_owned()).unwrap_or(message)
 }
 
 /// The model's messages and reasoning on some lines.

@@ -26,7 +26,8 @@ use crate::event::{Link, Micros, Name, RunId, Start};
 pub fn open(path: &Path) -> Result<Opened> {
     let (layout, files) = (Layout::around(path)?, Files::new(None, body::decode));
     let title = layout.project();
-    let session = Session { layout, threads: Vec::new(), by_id: FxHashMap::default(), spawns: Vec::new() };
+    let (threads, by_id, spawns, missing) = Default::default();
+    let session = Session { layout, threads, by_id, spawns, missing };
     Ok(Opened { importer: Box::new(Merge::new(session, files.clone())), files, title })
 }
 
@@ -37,6 +38,8 @@ struct Session {
     by_id: FxHashMap<Name, usize>,
     /// Children that a parent has named, and that have not started.
     spawns: Vec<(Name, Spawn)>,
+    /// Those that were shown as missing, in case their files appear.
+    missing: FxHashMap<Name, RunId>,
 }
 
 impl Transcript for Session {
@@ -50,6 +53,7 @@ impl Transcript for Session {
         let mut paths = Vec::new();
         for (path, meta) in self.layout.discover() {
             let mut thread = Thread::new(meta);
+            thread.run = self.missing.remove(&thread.meta.id);
             if let Some(source) = self.layout.source_of(&thread.meta).filter(|_| self.threads.is_empty()) {
                 thread.inherited = line::fingerprints(source)?;
             }
@@ -88,11 +92,8 @@ impl Transcript for Session {
         }
         for (id, Spawn { call, name, task, .. }) in std::mem::take(&mut self.spawns) {
             let (agent, link) = (name.unwrap_or_else(|| "agent".into()), Some(log.link_to(call)));
-            log.start(
-                0,
-                Start { agent, link, source_id: Some(id.to_string()), missing: true, ..Start::default() },
-                task,
-            );
+            let start = Start { agent, link, source_id: Some(id.to_string()), missing: true, ..Start::default() };
+            self.missing.insert(id, log.start(0, start, task));
         }
     }
 }

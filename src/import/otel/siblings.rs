@@ -6,7 +6,7 @@ use super::{
     forest::{Forest, Index, Tie},
     span::{Role, Span},
 };
-use crate::event::Micros;
+use crate::event::{Micros, Usage};
 
 /// How many earlier spans of a kind are tried for each span, which keeps the work linear.
 const NEAREST: usize = 256;
@@ -89,15 +89,18 @@ fn adopt_callees(forest: &mut Forest) {
 fn drop_echoes(forest: &mut Forest) {
     let (owned, stray): (Vec<_>, Vec<_>) =
         with_role(forest, Role::Model).into_iter().partition(|&at| forest.ties[at].run.is_some());
-    let counts = |span: &Span| span.usage.as_ref().map(|usage| (usage.input, usage.output));
     let mut echoed = FxHashSet::default();
     for at in stray {
         let echo = &forest.spans[at];
-        let is_original = |&at: &Index| {
-            let span = &forest.spans[at];
-            echo.parent.is_none() && counts(echo).is_some() && counts(span) == counts(echo) && encloses(span, echo)
-        };
-        if nearest(forest, &owned, echo).filter(is_original).any(|original| echoed.insert(original)) {
+        let Some(usage) = echo.usage.as_deref().filter(|_| echo.parent.is_none()) else { continue };
+        // A framework that streams may miss the size of the prompt.
+        let is_alike = |own: &Usage| own.output == usage.output && [0, usage.input].contains(&own.input);
+        let fits =
+            |&at: &Index| encloses(&forest.spans[at], echo) && forest.spans[at].usage.as_deref().is_some_and(is_alike);
+        let free = nearest(forest, &owned, echo).filter(fits).filter(|at| !echoed.contains(at));
+        if let Some(original) = free.min_by_key(|&at| forest.spans[at].end.abs_diff(echo.end)) {
+            echoed.insert(original);
+            forest.spans[original].usage = forest.spans[at].usage.take();
             forest.spans[at].role = Role::Other;
         }
     }

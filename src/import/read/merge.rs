@@ -69,7 +69,9 @@ impl<L> Stream<L> {
     }
 
     fn renew(&mut self) -> Result<bool> {
-        let has_grown = self.stamp.renew(&self.path)?;
+        // A child's file that could never be read is merely missing.
+        let has_grown =
+            self.stamp.renew(&self.path).or_else(|e| if self.stamp.len == 0 { Ok(false) } else { Err(e) })?;
         self.is_torn &= !has_grown;
         Ok(has_grown)
     }
@@ -98,7 +100,7 @@ impl<T: Transcript> Merge<T> {
         if self.streams.is_empty() || !self.is_over() {
             for path in self.transcript.discover()? {
                 self.files.add(&path);
-                let stamp = Stamp::of(&path)?;
+                let stamp = Stamp::of(&path).unwrap_or(Stamp::UNSEEN);
                 self.streams.push(Stream { path, stamp, offset: 0, is_torn: false, lines: [].into(), horizon: 0 });
             }
         }

@@ -1,0 +1,144 @@
+//! Each foreign format at two sizes: the time to the first event and to the whole tree, and the memory of `show`.
+
+use std::{
+    fs::{self, File},
+    io::{BufWriter, Write},
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use bough::{import, tree::Loaded};
+use opentelemetry_proto::tonic::trace::v1::TracesData;
+use prost::Message;
+use serde_json::{Value, json};
+
+use crate::median;
+
+const MEGABYTES: [u64; 2] = [100, 1000];
+/// The turns in each agent's run.
+const TURNS: u64 = 30;
+
+/// How a file begins, the text of its nth turn, and how it ends.
+type Format = (&'static str, &'static str, fn(u64, &str) -> Vec<u8>, &'static str);
+
+const FORMATS: [Format; 6] = [
+    ("Claude Code", "", claude, ""),
+    ("Codex", "", codex, ""),
+    ("OTLP document", r#"{"resourceSpans":["#, |n, output| format!("{},", batch(n, output)).into(), "{}]}"),
+    ("OTLP lines", "", |n, output| lines([json!({"resourceSpans": [batch(n, output)]})]), ""),
+    ("OTLP protobuf", "", protobuf, ""),
+    ("ADK", r#"{"appName":"bench","events":["#, adk, "{}]}"),
+];
+
+pub fn run() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("file");
+    println!("{:14}{:>6}{:>10}{:>10}{:>8}{:>8}", "", "MB", "first ms", "whole ms", "MB/s", "MiB");
+    for (format, megabytes) in FORMATS.into_iter().flat_map(|format| MEGABYTES.map(|megabytes| (format, megabytes))) {
+        let turns = write(&path, format, megabytes);
+        let first = median(3, || {
+            let (mut reader, mut entries) = (import::open(&path).unwrap(), Vec::new());
+            while entries.is_empty() {
+                reader.read(&mut entries).unwrap();
+            }
+        });
+        let whole = median(3, || {
+            let tree = Loaded::read(&mut *import::open(&path).unwrap()).unwrap().tree;
+            assert_eq!(u64::from(tree.totals().tool_calls), turns);
+        });
+        let [first, whole] = [first, whole].map(|time| time.as_secs_f64() * 1e3);
+        let speed = megabytes as f64 / whole * 1e3;
+        println!("{:14}{megabytes:6}{first:10.1}{whole:10.0}{speed:8.0}{:>8}", format.0, peak_memory(&path));
+    }
+}
+
+/// In MiB, where GNU time is installed.
+fn peak_memory(path: &Path) -> String {
+    let (report, mut time) = (path.with_extension("peak"), Command::new("time"));
+    time.args(["-f", "%M", "-o"]).arg(&report).args([env!("CARGO_BIN_EXE_bough"), "show", "--json"]).arg(path);
+    let peak = time.stdout(Stdio::null()).status().ok().and_then(|_| fs::read_to_string(report).ok());
+    peak.and_then(|peak| peak.trim().parse::<u64>().ok()).map_or("?".into(), |kib| (kib / 1024).to_string())
+}
+
+/// Returns the number of turns. Most outputs are short, and a few are long.
+fn write(path: &Path, (_, head, turn, tail): Format, megabytes: u64) -> u64 {
+    let (mut file, mut random) = (BufWriter::new(File::create(path).unwrap()), fastrand::Rng::with_seed(1));
+    let (mut written, mut turns) = (0, 0);
+    file.write_all(head.as_bytes()).unwrap();
+    while written < megabytes * 1_000_000 {
+        let bytes =
+            turn(turns, &"    let name = row.get(\"naïve\").ok_or(Error::Missing)?;\n".repeat(1 << random.u32(2..10)));
+        file.write_all(&bytes).unwrap();
+        (written, turns) = (written + bytes.len() as u64, turns + 1);
+    }
+    file.write_all(tail.as_bytes()).and_then(|()| file.flush()).unwrap();
+    turns
+}
+
+fn lines(values: impl IntoIterator<Item = Value>) -> Vec<u8> {
+    values.into_iter().map(|value| format!("{value}\n")).collect::<String>().into()
+}
+
+fn time(n: u64) -> jiff::Timestamp {
+    jiff::Timestamp::from_second(1_780_000_000 + n as i64).unwrap()
+}
+
+fn claude(n: u64, output: &str) -> Vec<u8> {
+    let line = |kind: &str, message: Value| {
+        let uuid = format!("{kind}-{n:032x}");
+        json!({"parentUuid": uuid, "isSidechain": n >= TURNS, "agentId": format!("a{}", n / TURNS), "type": kind,
+            "message": message, "uuid": uuid, "timestamp": time(n), "cwd": "/work/bench", "sessionId": "bench"})
+    };
+    let (id, usage) = (format!("toolu_{n:024x}"), json!({"input_tokens": 9000, "output_tokens": 90}));
+    let call = json!({"type": "tool_use", "id": id, "name": "Read", "input": {"file_path": n}});
+    let reply = json!({"id": id, "model": "claude-sonnet-4-5", "content": [call], "usage": usage});
+    lines([
+        line("assistant", reply),
+        line("user", json!({"content": [{"type": "tool_result", "tool_use_id": id, "content": output}]})),
+    ])
+}
+
+fn codex(n: u64, output: &str) -> Vec<u8> {
+    let line = |kind: &str, payload: Value| json!({"timestamp": time(n), "type": kind, "payload": payload});
+    let info = json!({"total_token_usage": {"input_tokens": n}, "last_token_usage": {"input_tokens": 9000}});
+    let id = format!("call_{n:024x}");
+    lines([
+        line(
+            "response_item",
+            json!({"type": "function_call", "name": "exec_command", "arguments": "{}", "call_id": id}),
+        ),
+        line("event_msg", json!({"type": "token_count", "info": info})),
+        line("response_item", json!({"type": "function_call_output", "call_id": id, "output": output})),
+    ])
+}
+
+fn batch(n: u64, output: &str) -> Value {
+    let span = |id: u64, operation: &str, key: &str, text: &str| {
+        let attributes = [("gen_ai.operation.name", operation), ("gen_ai.request.model", "gpt-4o"), (key, text)];
+        let attributes = attributes.map(|(key, text)| json!({"key": key, "value": {"stringValue": text}}));
+        let (nanos, parent) = (time(n).as_nanosecond().to_string(), if id == 1 { "" } else { "0000000000000001" });
+        json!({"traceId": format!("{:032x}", n / TURNS), "spanId": format!("{id:016x}"), "parentSpanId": parent,
+            "name": operation, "startTimeUnixNano": nanos, "endTimeUnixNano": nanos, "attributes": attributes})
+    };
+    let mut spans = vec![
+        span(2 * n + 2, "chat", "gen_ai.usage.input_tokens", "9000"),
+        span(2 * n + 3, "execute_tool", "gen_ai.tool.call.result", output),
+    ];
+    spans.extend(n.is_multiple_of(TURNS).then(|| span(1, "invoke_agent", "gen_ai.agent.name", "reader")));
+    json!({"scopeSpans": [{"spans": spans}]})
+}
+
+fn protobuf(n: u64, output: &str) -> Vec<u8> {
+    serde_json::from_value::<TracesData>(json!({"resourceSpans": [batch(n, output)]})).unwrap().encode_to_vec()
+}
+
+fn adk(n: u64, output: &str) -> Vec<u8> {
+    let event = |role: &str, part: Value| {
+        let content = json!({"role": role, "parts": [part]});
+        json!({"content": content, "author": "reader", "timestamp": time(n).as_second(), "finishReason": "STOP"})
+    };
+    let id = format!("adk-{n:032x}");
+    let call = event("model", json!({"functionCall": {"id": id, "name": "read", "args": {"file": n}}}));
+    let result = event("user", json!({"functionResponse": {"id": id, "name": "read", "response": {"result": output}}}));
+    format!("{call},{result},").into()
+}

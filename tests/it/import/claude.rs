@@ -1,0 +1,95 @@
+use serde_json::json;
+
+use super::*;
+
+const TRIP: &str = "\
+claude [trip] done 2/2/0 Kannur or Kochi? → Go to Kannur.
+  Explore: Kochi [kochi-1 by t2] done 1/0/0 Weather in Kochi? → Rain.
+  Explore: Kannur [kannur-1 by t1] done 2/1/1 Weather in Kannur? → Sunny.
+";
+const FOLDER: [&str; 3] = ["trip.jsonl", "trip/subagents/agent-kannur-1.jsonl", "trip/subagents/agent-kochi-1.jsonl"];
+
+#[test]
+fn all_three_layouts_give_one_tree_from_any_of_their_files() {
+    let files =
+        ["inline/trip", "beside/trip", "beside/agent-kochi-1", "folder/trip", "folder/trip/subagents/agent-kannur-1"];
+    for file in files {
+        let loaded = load(fixture(&format!("claude/{file}.jsonl")));
+        assert_eq!(outline(&loaded), TRIP, "{file}");
+        assert_eq!(tokens(&loaded.tree), (500, 288), "usage counts once, from a response's last line");
+        assert!(loaded.tree.totals().cost().is_some() && !loaded.tree.totals().is_lower_bound());
+        assert!(loaded.tree.entries().is_sorted_by_key(|entry| entry.event.t), "{file}");
+        assert_eq!(findings(&loaded), ["Bash failed"]);
+    }
+}
+
+#[test]
+fn everything_said_can_be_read() {
+    let loaded = load(fixture("claude/folder/trip.jsonl"));
+    let reply = &bodies(&loaded, "response")[0];
+    assert_eq!([&reply.reasoning, &reply.text], ["Ask about both.", "Asking."]);
+    assert_eq!(texts(&loaded, "call")[2], r#"{"command":"forecast"}"#);
+    assert_eq!(texts(&loaded, "result"), ["Rain.", "not found", "Sunny."]);
+    assert_eq!(texts(&loaded, "note"), ["/model"]);
+}
+
+#[test]
+fn background_agents_nest_stop_and_go_missing() {
+    let loaded = load(fixture("claude/background/trip.jsonl"));
+    insta::assert_snapshot!(outline(&loaded), @r"
+    claude [trip] done 2/2/1 Check both in the background. → Both are running.
+      Explore: Kannur [kannur-1 by t1] cancelled 1/1/0 Weather in Kannur? → Kannur was stopped
+        Explore: Thalassery [deep by t3] done 1/0/0 Weather in Thalassery? → Windy.
+      Explore: Kochi [gone by t2] missing 0/0/0 Weather in Kochi? →
+    ");
+    assert!(loaded.tree.totals().is_lower_bound(), "one token for a sentence is a placeholder");
+}
+
+#[test]
+fn a_message_split_over_two_files_counts_once_with_its_final_usage() {
+    let folder = TempDir::new().unwrap();
+    let root = fs::read_to_string(fixture("claude/folder/trip.jsonl")).unwrap();
+    let lines: Vec<_> = root.split_inclusive('\n').collect();
+    append(&folder.path().join(FOLDER[0]), lines[..5].concat());
+    append(&folder.path().join(FOLDER[1]), lines[1..6].concat());
+    let tree = load(folder.path().join(FOLDER[0])).tree;
+    assert_eq!((tree.totals().model_calls, tokens(&tree)), (1, (100, 200)));
+}
+
+#[test]
+fn a_growing_session_is_followed_and_its_new_agents_appear() {
+    let folder = TempDir::new().unwrap();
+    let loaded = follow(&folder, "claude/folder", &FOLDER).loaded;
+    assert_eq!(outline(&loaded), TRIP);
+    assert_eq!(tokens(&loaded.tree), (500, 288));
+}
+
+#[test]
+fn a_response_that_was_half_written_at_first_gets_its_usage() {
+    let (folder, root) = (TempDir::new().unwrap(), fs::read_to_string(fixture("claude/folder/trip.jsonl")).unwrap());
+    let (path, lines) = (folder.path().join("trip.jsonl"), root.split_inclusive('\n').collect::<Vec<_>>());
+    append(&path, lines[..3].concat());
+    let mut follower = Follower::new(&path);
+    append(&path, lines[3..].concat());
+    follower.poll().unwrap();
+    assert_eq!((follower.loaded.tree.totals().model_calls, tokens(&follower.loaded.tree)), (2, (200, 220)));
+}
+
+#[test]
+fn agents_nest_ten_thousand_deep() {
+    let line = |depth: u32, kind: &str, parent: Option<String>, content| {
+        let message = json!({"id": depth, "content": content});
+        json!({"parentUuid": parent, "isSidechain": depth > 0, "type": kind, "uuid": format!("{kind}{depth}"), "message": message})
+    };
+    let level = |depth: u32| {
+        let call =
+            json!([{"type": "tool_use", "id": "t", "name": "Task", "input": {"prompt": (depth + 1).to_string()}}]);
+        let asked = line(depth, "user", None, depth.to_string().into());
+        format!("{asked}\n{}\n", line(depth, "assistant", Some(format!("user{depth}")), call))
+    };
+    let (folder, mut entries) = (TempDir::new().unwrap(), Vec::new());
+    append(&folder.path().join("deep.jsonl"), (0..=10_000).map(level).collect::<String>());
+    import::open(&folder.path().join("deep.jsonl")).unwrap().read_all(&mut |some| entries.extend(some)).unwrap();
+    let links = entries.iter().filter_map(|it| if let Kind::Start(start) = &it.event.kind { start.link } else { None });
+    assert!(links.map(|link| link.parent).eq(1..=10_000));
+}
