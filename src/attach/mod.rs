@@ -40,7 +40,6 @@ use crate::{
     event::{Body, Command, Event, Json, Note, RunId},
     feed::{Outputs, Update},
     gate::{Budget, Gate, Halt},
-    price,
     recording::Recorder,
     scenario::Limits,
     text::Secrets,
@@ -208,7 +207,6 @@ pub async fn run(
     });
     let _stop = proxy.stop.clone().drop_guard();
     tokio::spawn(proxy.stop.clone().run_until_cancelled_owned(server::serve(listener, proxy.clone())));
-    tokio::task::spawn_blocking(price::load);
     proxy.log.record(Event::new(Note::default()), Body::text(proxy.introduction()));
 
     let (variables, pane) = (proxy.upstreams.variables(&url), program::Pane { log: proxy.log.clone(), outputs });

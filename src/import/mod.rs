@@ -21,7 +21,6 @@ use self::{detect::Format, log::Log, read::Files};
 use crate::{
     event::{Bodies, Entry, Hash, Header, Mode},
     feed::{Progress, Reader},
-    price,
     recording::FORMAT,
 };
 
@@ -29,8 +28,6 @@ use crate::{
 pub fn open(path: &Path) -> Result<Box<dyn Reader>> {
     let format = Format::of(path)?;
     let path = path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
-    // The table of prices loads while the first lines are scanned.
-    std::thread::spawn(|| price::lookup("gpt-4o"));
     let Opened { importer, files, title } = match format {
         Format::Claude => claude::open(&path)?,
         Format::Codex => codex::open(&path)?,
