@@ -4,6 +4,7 @@ use std::{
     io::{self, BufRead, Write},
     sync::Arc,
     thread,
+    time::Duration,
 };
 
 use tokio::sync::mpsc::UnboundedSender;
@@ -15,6 +16,9 @@ use crate::{
     text::visible,
     tree::Tree,
 };
+
+/// Progress is for people, and waking for each event would cost more than the event did.
+const PROGRESS_GAP: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -57,7 +61,7 @@ pub fn print(feed: Feed, style: Style, give_up: impl Fn()) -> Printed {
         thread::spawn(move || read_commands(&commands));
     }
     let (mut printed, mut batch, mut is_open) = (Printed { tree: Tree::default(), bodies }, Vec::new(), true);
-    while is_open && updates.blocking_recv_many(&mut batch, 256) > 0 {
+    while is_open && updates.blocking_recv_many(&mut batch, usize::MAX) > 0 {
         let (mut events, mut progress) = (Vec::new(), String::new());
         for update in batch.drain(..) {
             match update {
@@ -74,6 +78,9 @@ pub fn print(feed: Feed, style: Style, give_up: impl Fn()) -> Printed {
         _ = io::stderr().write_all(progress.as_bytes());
         if io::stdout().write_all(&events).and_then(|()| io::stdout().flush()).is_err() {
             give_up();
+        }
+        if is_open && !style.json {
+            thread::sleep(PROGRESS_GAP);
         }
     }
     printed

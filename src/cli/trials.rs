@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use indexmap::IndexMap;
 
 use super::{
@@ -35,9 +35,9 @@ struct Trial {
 pub fn run(mut plan: Plan, times: u32, flags: &RunFlags, screen: tui::Options) -> Result<u8> {
     let (front, options) = (flags.front(screen)?, Options { is_attended: false, stays: false, ..flags.options() });
     let path = |n| options.record.as_deref().map(|path| numbered(path, n));
-    (1..=times)
-        .filter_map(path)
-        .try_for_each(|path| Ok(ensure!(!path.exists(), "{} already exists", path.display())))?;
+    if let Some(taken) = (1..=times).filter_map(path).find(|path| path.exists()) {
+        bail!("{} already exists, and a recording never replaces a file", taken.display());
+    }
     let mut trials = Vec::new();
     for n in (1..=times).take_while(|_| !front.quit.is_cancelled()) {
         let feed = front.sessions.start(plan.clone(), Options { record: path(n), ..options.clone() })?;

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     event::{
-        Body, Call, CallId, Decided, Decider, Event, Exec, Hash, Json, Kind, Mode, Name, Outcome, RunId, Stage, Status,
-        Verdict,
+        Body, Call, CallId, Command, Decided, Decider, Event, Exec, Hash, Json, Kind, Mode, Name, Outcome, RunId,
+        Stage, Status, Verdict,
     },
     feed::Edit,
     gate::{Halt, Passage, Proposal, edit_notice},
@@ -143,7 +143,7 @@ impl Runtime {
                 job.arguments = earlier_edit.or(job.arguments.take());
                 let outcome = self.replay_call(job, past, heir).await;
                 if let Some(Edit::Again { arguments, .. }) = edit {
-                    *self.again.0.lock() = Some((job.id, arguments.clone()));
+                    *self.again.0.lock() = Some(Command::Again { call: job.id, arguments: arguments.clone() });
                     self.again.1.notify_one();
                 }
                 return outcome;

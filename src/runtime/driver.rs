@@ -57,7 +57,7 @@ impl Runtime {
                 biased;
                 () = self.again.1.notified() => {
                     let again = self.again.0.lock().take();
-                    again.into_iter().for_each(|(call, arguments)| driver.obey(Command::Again { call, arguments }));
+                    again.into_iter().for_each(|again| driver.obey(again));
                 }
                 Some(done) = driver.tasks.join_next() => match done.map_err(|error| Halt::Failed(error.to_string()))? {
                     Err(error) => halt = Some(self.gate.halt(error)),

@@ -28,7 +28,7 @@ use tokio::sync::{Notify, Semaphore};
 use tools::Toolbox;
 
 use crate::{
-    event::{CallId, Json, Name, RunId},
+    event::{CallId, Command, Name, RunId},
     filter::Names,
     gate::{Budget, Gate},
     recording::Recorder,
@@ -65,7 +65,7 @@ pub struct Runtime {
     /// Every call, so that it can be cancelled or run again.
     jobs: Mutex<FxHashMap<CallId, Job>>,
     /// A fork's request to run a call again, once it has been replayed.
-    again: (Mutex<Option<(CallId, Option<Json>)>>, Notify),
+    again: (Mutex<Option<Command>>, Notify),
 }
 
 impl Runtime {
