@@ -2,6 +2,10 @@
 
 mod import;
 mod report;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/it/mock.rs"]
+mod mock;
+mod runtime;
 mod screen;
 
 use std::time::{Duration, Instant};
@@ -10,6 +14,7 @@ const GROUPS: &[(&str, fn())] = &[
     // One group a line.
     ("import", import::run),
     ("report", report::run),
+    ("runtime", runtime::run),
     ("screen", screen::run),
 ];
 
