@@ -1,6 +1,7 @@
 //! `cargo bench` runs every group, and `cargo bench -- NAME` one of them.
 
 mod import;
+mod proxy;
 mod report;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/mock.rs"]
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 const GROUPS: &[(&str, fn())] = &[
     // One group a line.
     ("import", import::run),
+    ("proxy", proxy::run),
     ("report", report::run),
     ("runtime", runtime::run),
     ("screen", screen::run),

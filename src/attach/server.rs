@@ -14,12 +14,12 @@ use axum::{
     serve::ListenerExt,
 };
 use futures_util::StreamExt;
-use reqwest::{Client, Url};
+use reqwest::Url;
 use tokio::net::TcpListener;
 
 use super::{
     Proxy, exchange,
-    outlet::{Client as Waiter, refusal},
+    outlet::{Client, refusal},
 };
 use crate::{
     event::Hash,
@@ -57,7 +57,7 @@ const HARMLESS: [&str; 10] = [
 
 /// A request, ready to go upstream.
 pub struct Outgoing {
-    client: Client,
+    client: Arc<http::Client>,
     pub url: Url,
     method: Method,
     pub headers: HeaderMap,
@@ -67,11 +67,9 @@ pub struct Outgoing {
 impl Outgoing {
     /// The error names the upstream and the cause.
     pub async fn send(&self, body: Bytes) -> Result<reqwest::Response, String> {
-        let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
-        *request.headers_mut() = self.headers.clone();
-        *request.body_mut() = (!body.is_empty() || self.method == Method::POST).then(|| body.into());
-        let failed = |error| format!("cannot reach {}: {}", http::shown(&self.url), http::cause(error));
-        self.client.execute(request).await.map_err(failed)
+        let body = (!body.is_empty() || self.method == Method::POST).then(|| body.into());
+        let sent = self.client.send(self.method.clone(), self.url.clone(), self.headers.clone(), body).await;
+        sent.map_err(|cause| format!("cannot reach {}: {cause}", http::shown(&self.url)))
     }
 }
 
@@ -123,11 +121,11 @@ async fn take(proxy: Arc<Proxy>, request: Request) -> Result<Response, Box<Respo
         return pass_through(&proxy, outgoing, rest).await.map_err(|why| refuse(502, why));
     };
     outgoing.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let (waiter, response) = Waiter::new();
+    let (caller, response) = Client::new();
     let is_retry = outgoing.headers.get("x-stainless-retry-count").is_some_and(|count| count != "0");
     let key = Hash::of(outgoing.url.as_str()).then(&outgoing.body);
-    if let Some(waiter) = proxy.joins.offer(key, waiter, is_retry) {
-        proxy.exchanges.spawn(exchange::run(proxy.clone(), (route, request), outgoing, (waiter, key)));
+    if let Some(caller) = proxy.joins.offer(key, caller, is_retry) {
+        proxy.exchanges.spawn(exchange::run(proxy.clone(), (route, request), outgoing, (caller, key)));
     }
     Ok(response.await.unwrap_or_else(|_| refusal(410, "the session has ended")))
 }

@@ -5,14 +5,18 @@ use std::{
     fs,
     path::{Path, PathBuf},
     str::FromStr,
-    sync::OnceLock,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use reqwest::{Client, Url};
+use reqwest::Url;
 
 use super::Program;
-use crate::{http, scenario::credentials_in, text::Secrets};
+use crate::{
+    http::{self, Client},
+    scenario::credentials_in,
+    text::Secrets,
+};
 
 /// Each provider's name, its variables with the SDK's own first, and its usual address.
 const PROVIDERS: [(&str, &[&str], Option<&str>); 5] = [
@@ -59,7 +63,7 @@ pub struct Upstream {
     pub base: Result<Url, String>,
     /// Nobody named it.
     pub is_default: bool,
-    client: OnceLock<Result<Client, String>>,
+    client: Arc<Client>,
 }
 
 pub struct Upstreams {
@@ -197,20 +201,19 @@ impl Upstreams {
 
 impl Upstream {
     fn new(variable: &str, path: String, base: Result<Url, String>, is_default: bool) -> Self {
-        Self { variable: variable.into(), path, base, is_default, client: OnceLock::new() }
+        Self { variable: variable.into(), path, base, is_default, client: Arc::default() }
     }
 
     /// The client, and the URL for what follows the base in a request.
-    pub fn target(&self, rest: &str, query: Option<&str>) -> Result<(Client, Url), String> {
+    pub fn target(&self, rest: &str, query: Option<&str>) -> Result<(Arc<Client>, Url), String> {
         let base = self.base.as_ref()?;
-        let client = self.client.get_or_init(|| http::client(base).map_err(|error| format!("{error:#}"))).clone()?;
         // @ai-sdk/anthropic has the version in its own default, and so leaves it out here.
         let version = if self.is_default && rest.starts_with("/messages") { "/v1" } else { "" };
         let mut url = base.clone();
         url.set_path(&format!("{}{version}{rest}", base.path().trim_end_matches('/')));
         let query = [base.query(), query].into_iter().flatten().collect::<Vec<_>>().join("&");
         url.set_query(Some(&*query).filter(|query| !query.is_empty()));
-        Ok((client, url))
+        Ok((self.client.clone(), url))
     }
 }
 

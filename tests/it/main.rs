@@ -8,6 +8,7 @@ mod diff;
 mod export;
 mod faults;
 mod import;
+mod hosted;
 mod limits;
 pub mod mock;
 pub mod office;

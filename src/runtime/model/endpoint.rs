@@ -1,10 +1,10 @@
 //! One provider's server.
 
-use std::{path::Path, sync::OnceLock, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use reqwest::{
-    Client, Response, StatusCode, Url,
+    Method, Response, StatusCode, Url,
     header::{self, HeaderMap, HeaderName, HeaderValue},
 };
 use tokio::time::timeout;
@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::{Attempt, OnDelta, key::Key, retry};
 use crate::{
     event::{Protocol, Stop},
-    http::{self, MAX_BODY},
+    http::{self, Client, MAX_BODY},
     scenario::{Provider, credentials_in, expand},
     text::Secrets,
     wire::{Fault, Fold, News, Reply, Request, Route},
@@ -30,7 +30,7 @@ pub struct Endpoint {
     key: Key,
     retries: u32,
     silence: Duration,
-    client: OnceLock<Result<Client, String>>,
+    client: Client,
 }
 
 /// Why an attempt failed, and what had arrived.
@@ -69,7 +69,7 @@ impl Endpoint {
             key: Key::new(provider, folder, secrets)?,
             retries: provider.retries,
             silence: Duration::try_from_secs_f64(provider.timeout).context("bad timeout")?,
-            client: OnceLock::new(),
+            client: Client::default(),
         })
     }
 
@@ -88,14 +88,12 @@ impl Endpoint {
 
     /// Returns a response with a good status. A new key is worth one attempt more than `retries`.
     async fn send(&self, request: &Request, retries: &mut u32) -> Result<Response, Fault> {
-        let client = self.client.get_or_init(|| http::client(&self.base).map_err(|error| format!("{error:#}")));
-        let client = client.as_ref().map_err(|error| Fault::lasting(error))?;
         let key = self.key.current().await.map_err(|error| Fault::lasting(&format!("{error:#}")))?;
         let mut headers = self.headers.clone();
         headers.extend(key.clone().map(|key| (self.key.header.clone(), key)));
-        let sending = client.post(self.url(request)).headers(headers).body(request.body()).send();
+        let sending = self.client.send(Method::POST, self.url(request), headers, Some(request.body().into()));
         let response = timeout(self.silence, sending).await.map_err(|_| self.silent())?;
-        let response = response.map_err(|error| self.fault("cannot reach", &http::cause(error)))?;
+        let response = response.map_err(|cause| self.fault("cannot reach", &cause))?;
         if response.status().is_success() {
             self.key.accepted().await;
             return Ok(response);
