@@ -39,7 +39,7 @@ impl Tracker {
             return Origin::Retry(run);
         }
         let Some(span) = incoming.history.spans.last() else { return Origin::Nothing };
-        let prose = span.mark.ids.is_empty().then(|| incoming.history.natives(span.turn.clone())).unwrap_or_default();
+        let prose = if span.mark.ids.is_empty() { incoming.history.natives(span.turn.clone()) } else { Vec::new() };
         let kinship = |run: RunId| {
             let run = &self.runs[&run];
             let is_other = run.identity.as_ref().zip(incoming.identity.id.as_ref()).is_some_and(|(a, b)| a != b);

@@ -92,7 +92,7 @@ fn prefixed(notice: &str, content: Raw, text_type: &str) -> Json {
 /// The message without the marks for prompt caching, which clients move along at every turn.
 pub fn without_cache_marks(message: &Json) -> Json {
     const MARK: &str = "cache_control";
-    let blocks = message.as_str().contains(MARK).then(|| Raw::of(message).get("content").items()).unwrap_or_default();
+    let blocks = if message.as_str().contains(MARK) { Raw::of(message).get("content").items() } else { Vec::new() };
     if !blocks.iter().any(|block| block.fields().has(MARK)) {
         return message.clone();
     }

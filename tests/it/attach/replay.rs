@@ -29,7 +29,7 @@ fn requests_are_matched_by_content_and_each_answer_is_used_once() {
     let mock = Mock::start(|asked| Answer::text(format!("Take {}.", asked.number)));
     let sandbox = sandbox(&mock);
     let ask = |program: &Attached, n: usize| {
-        program.agent((PROTOCOLS[n % 4], n % 3 == 0), &format!("You are no. {n}."), "Hi.")
+        program.agent((PROTOCOLS[n % 4], n.is_multiple_of(3)), &format!("You are no. {n}."), "Hi.")
     };
     let program = attach(&sandbox, "run", &[]);
     (0..20).chain([0]).for_each(|n| drop(ask(&program, n).ask()));
