@@ -70,7 +70,7 @@ pub async fn run(
     let is_array = route.streams && !outgoing.url.query_pairs().any(|(name, value)| name == "alt" && value == "sse");
     let emitter =
         (request.streams() || (route.streams && !is_array)).then(|| Emitter::new(route.protocol, Head::default()));
-    let outlet = Outlet::new(client, emitter, (proxy.joins.clone(), key), proxy.stop.clone());
+    let outlet = Outlet::new(client, emitter, proxy.joins.clone(), key, proxy.stop.clone());
     let incoming = Incoming::new(request, &route, &outgoing.headers, &mut proxy.tracker.lock());
     let mut exchange = Exchange { proxy, incoming, outgoing, outlet, run: 0, is_array, shown: String::new() };
     let outcome = match exchange.arrive().await {
@@ -232,6 +232,7 @@ impl Exchange {
                 (status, why, false)
             }
             Failure::Upstream(heard) => {
+                self.proxy.joins.note_failure(self.outlet.key);
                 let Heard { reply, status, rest, is_withholding, is_broken, .. } = *heard;
                 let why = self.proxy.log.secrets.mask(reply.error.unwrap_or_default());
                 match rest.filter(|_| !is_withholding) {

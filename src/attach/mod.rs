@@ -9,6 +9,7 @@ mod decide;
 mod exchange;
 mod history;
 mod incoming;
+mod joins;
 mod links;
 mod names;
 mod outlet;
@@ -44,7 +45,7 @@ use crate::{
     scenario::Limits,
     text::Secrets,
 };
-use outlet::Joins;
+use joins::Joins;
 use program::Running;
 use roster::Roster;
 use tracker::Tracker;
@@ -191,8 +192,9 @@ pub async fn run(
     let listener = TcpListener::bind("127.0.0.1:0").await.context("cannot listen on 127.0.0.1")?;
     let (log, prefix) = (Log { recorder, secrets: upstreams.secrets() }, server::random_prefix());
     let url = format!("http://{}/{prefix}", listener.local_addr().context("cannot listen on 127.0.0.1")?);
+    let roster = Roster::new(gate.rules().clone(), tape.iter().flat_map(Tape::tools));
     let proxy = Arc::new(Proxy {
-        tracker: Mutex::new(Tracker::new(log.clone(), Roster::new(gate.rules().clone()), tape.is_some())),
+        tracker: Mutex::new(Tracker::new(log.clone(), roster, tape.is_some())),
         budget: Budget::of_tree(&Limits { cost: max_cost, ..Limits::default() }),
         tape: tape.map(Mutex::new),
         joins: Joins::default(),

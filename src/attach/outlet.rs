@@ -3,7 +3,6 @@
 use std::{
     io,
     pin::{Pin, pin},
-    sync::Arc,
     task::Poll,
     time::Duration,
 };
@@ -14,14 +13,13 @@ use axum::{
     response::Response,
 };
 use futures_util::{future::poll_immediate, stream};
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 
+use super::joins::{Joins, Seat};
 use crate::{
     event::Hash,
     wire::{self, Emitter},
@@ -68,26 +66,6 @@ impl Client {
     }
 }
 
-/// The held exchanges, by their request, so that a request that is sent again joins its hold.
-#[derive(Clone, Default)]
-pub struct Joins(Arc<Mutex<FxHashMap<Hash, Vec<Seat>>>>);
-
-struct Seat {
-    is_empty: bool,
-    door: mpsc::UnboundedSender<Client>,
-}
-
-impl Joins {
-    /// Gives the client back if it has no hold to join. A twin sends the same request while the first still waits.
-    pub fn offer(&self, key: Hash, client: Client, is_retry: bool) -> Option<Client> {
-        let mut seats = self.0.lock();
-        let seat = seats.get_mut(&key).and_then(|seats| seats.iter_mut().max_by_key(|seat| seat.is_empty));
-        let Some(seat) = seat.filter(|seat| seat.is_empty || is_retry) else { return Some(client) };
-        seat.is_empty = false;
-        seat.door.send(client).err().map(|refused| refused.0)
-    }
-}
-
 /// The client has gone, or the session is over.
 pub struct Gone;
 
@@ -100,16 +78,18 @@ pub struct Outlet {
     /// Present if the client reads a stream of events.
     pub emitter: Option<Emitter>,
     /// From the first hold on.
-    seat: Option<(mpsc::UnboundedSender<Client>, mpsc::UnboundedReceiver<Client>)>,
+    seat: Option<Seat>,
     /// When to send a keep-alive or, without a client, to give up.
     due: Instant,
-    joins: (Joins, Hash),
+    joins: Joins,
+    /// Of the request.
+    pub key: Hash,
     stop: CancellationToken,
 }
 
 impl Outlet {
-    pub fn new(client: Client, emitter: Option<Emitter>, joins: (Joins, Hash), stop: CancellationToken) -> Self {
-        Self { client, head: None, sent: Vec::new(), emitter, seat: None, due: Instant::now(), joins, stop }
+    pub fn new(client: Client, emitter: Option<Emitter>, joins: Joins, key: Hash, stop: CancellationToken) -> Self {
+        Self { client, head: None, sent: Vec::new(), emitter, seat: None, due: Instant::now(), joins, key, stop }
     }
 
     /// Whether the status has gone out.
@@ -130,11 +110,9 @@ impl Outlet {
             return Ok(decided);
         }
         if self.seat.is_none() {
-            let (door, arrivals) = mpsc::unbounded_channel();
-            self.joins.0.0.lock().entry(self.joins.1).or_default().push(Seat { is_empty: false, door: door.clone() });
             let can_commit = self.head.is_some() || self.emitter.is_some();
             self.due = Instant::now() + if can_commit { KEEP_ALIVE } else { BEFORE_COMMITTING };
-            self.seat = Some((door, arrivals));
+            self.seat = Some(self.joins.seat(self.key));
         }
         self.attend(decision).await
     }
@@ -154,7 +132,7 @@ impl Outlet {
             tokio::select! {
                 biased;
                 () = self.stop.cancelled() => return Err(Gone),
-                Some(client) = async { self.seat.as_mut()?.1.recv().await } => self.admit(client),
+                Some(client) = async { self.seat.as_mut()?.arrivals.recv().await } => self.admit(client),
                 () = self.client.left() => if is_held { self.vacate() } else { return Err(Gone) },
                 value = &mut work, if done.is_none() => done = Some(value),
                 () = async { sleep_until(self.due).await }, if is_held => self.keep_alive()?,
@@ -170,7 +148,7 @@ impl Outlet {
 
     fn vacate(&mut self) {
         (self.client, self.due) = (Client::Gone, Instant::now() + GRACE);
-        self.edit_seats(|seats, own| seats[own].is_empty = true);
+        self.seat.iter().for_each(Seat::vacate);
     }
 
     fn keep_alive(&mut self) -> Result<(), Gone> {
@@ -178,7 +156,11 @@ impl Outlet {
             return Err(Gone);
         }
         let nothing = self.emitter.as_mut().map_or(" ".into(), Emitter::keep_alive);
-        self.write(nothing.into());
+        // Anything added to a compressed body would spoil it.
+        if self.head.as_ref().is_none_or(|(_, headers)| !headers.contains_key(header::CONTENT_ENCODING)) {
+            self.write(nothing.into());
+        }
+        self.due = Instant::now() + KEEP_ALIVE;
         Ok(())
     }
 
@@ -244,23 +226,12 @@ impl Outlet {
         self.write(Bytes::new());
         self.client.break_off();
     }
-
-    fn edit_seats(&self, edit: impl FnOnce(&mut Vec<Seat>, usize)) {
-        let Some((door, _)) = &self.seat else { return };
-        let mut all = self.joins.0.0.lock();
-        let seats = all.entry(self.joins.1).or_default();
-        if let Some(own) = seats.iter().position(|seat| seat.door.same_channel(door)) {
-            edit(seats, own);
-        }
-        all.retain(|_, seats| !seats.is_empty());
-    }
 }
 
 /// A response that was not finished must not look as if it had been.
 impl Drop for Outlet {
     fn drop(&mut self) {
         self.client.break_off();
-        self.edit_seats(|seats, own| drop(seats.remove(own)));
     }
 }
 

@@ -28,9 +28,10 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn new(rules: Rules) -> Self {
-        let (tools, agents, delegations, roots, lists) = Default::default();
-        Self { rules, tools, agents, delegations, roots, lists }
+    /// `tools` are known from a recording.
+    pub fn new(rules: Rules, tools: impl Iterator<Item = Name>) -> Self {
+        let (agents, delegations, roots, lists) = Default::default();
+        Self { rules, tools: tools.collect(), agents, delegations, roots, lists }
     }
 
     pub fn tools(&mut self, request: &Request) -> Tools {

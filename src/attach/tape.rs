@@ -283,6 +283,11 @@ impl Tape {
         Ok((tree.event(nearest.response).seq, compare::requests(&recorded, &actual)))
     }
 
+    /// The tools that were called.
+    pub(super) fn tools(&self) -> impl Iterator<Item = Name> {
+        self.recording.tree.calls().map(|call| call.tool.clone())
+    }
+
     /// A warning, if a replay did not get through the recording.
     pub(super) fn leftovers(&self) -> Option<String> {
         let count = self.entries.iter().filter(|entry| !entry.is_used).count();

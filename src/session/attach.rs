@@ -9,12 +9,14 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Ended, Live, Options, Session, files, launch};
+use super::{
+    Ended, Live, Options, Session, files, launch,
+    plan::{add_rules, sources},
+};
 use crate::{
     attach::{self, Choice, Program, Streams, Tape, Target, Upstreams},
     event::{Json, Mode, Origin, Status},
     feed::Edit,
-    filter::Filter,
     recording::store,
     scenario::withhold_args,
     text::one_line,
@@ -76,14 +78,8 @@ impl Replay {
 
     /// Takes over what restricts a run, and nothing that permits.
     fn inherit(&self, options: &mut Options) -> Result<()> {
-        for (filters, recorded) in
-            [(&mut options.rules.ask, &self.inputs.ask), (&mut options.rules.deny, &self.inputs.deny)]
-        {
-            let new: Vec<_> = recorded.iter().filter(|source| !sources(filters).contains(source)).collect();
-            for source in new {
-                filters.push(source.parse().with_context(|| format!("the recorded rule '{source}'"))?);
-            }
-        }
+        add_rules(&mut options.rules.ask, &self.inputs.ask)?;
+        add_rules(&mut options.rules.deny, &self.inputs.deny)?;
         options.max_cost = options.max_cost.or(self.inputs.max_cost);
         Ok(())
     }
@@ -128,7 +124,8 @@ impl Attachment {
             self.replay.as_ref().map(|it| Tape::new(it.loaded.clone(), it.goes_live, it.edit.clone())).transpose()?;
         let (program, upstreams, max_cost) = (self.program.clone(), self.upstreams()?, options.max_cost);
         let (words, command) = (self.words(), withhold_args(&self.words()));
-        let title = if command.is_empty() { "attach".into() } else { one_line(&command.join(" "), 60) };
+        let names: Vec<_> = command.iter().map(|word| word.rsplit('/').next().unwrap_or(word)).collect();
+        let title = if names.is_empty() { "listening".into() } else { one_line(&names.join(" "), 60) };
         let inputs = Inputs {
             withheld: words != command,
             command,
@@ -157,8 +154,4 @@ impl Attachment {
     fn words(&self) -> Vec<String> {
         self.program.iter().flat_map(|program| &program.words).map(|word| word.to_string_lossy().into()).collect()
     }
-}
-
-fn sources(rules: &[Filter]) -> Vec<String> {
-    rules.iter().map(Filter::to_string).collect()
 }

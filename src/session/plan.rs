@@ -198,19 +198,12 @@ impl Plan {
             (&mut options.rules.deny, &from.inputs.deny),
             (&mut options.breakpoints, &breakpoints),
         ];
-        for (filters, recorded) in lists {
-            for source in recorded {
-                if !filters.iter().any(|filter| filter.to_string() == *source) {
-                    filters.push(source.parse().with_context(|| format!("the recorded rule '{source}'"))?);
-                }
-            }
-        }
+        lists.into_iter().try_for_each(|(filters, recorded)| add_rules(filters, recorded))?;
         options.max_cost = options.max_cost.or(from.inputs.max_cost);
         Ok(())
     }
 
     pub(super) fn header_data(&self, options: &Options) -> Json {
-        let sources = |rules: &[Filter]| rules.iter().map(Filter::to_string).collect();
         Json::of(&Inputs {
             scenario: self.scenario.for_recording(),
             prompt: self.prompt.clone(),
@@ -222,4 +215,19 @@ impl Plan {
             max_cost: options.max_cost,
         })
     }
+}
+
+/// Rules as a recording keeps them.
+pub(super) fn sources(rules: &[Filter]) -> Vec<String> {
+    rules.iter().map(Filter::to_string).collect()
+}
+
+/// Adds the recorded rules that are not there yet.
+pub(super) fn add_rules(rules: &mut Vec<Filter>, recorded: &[String]) -> Result<()> {
+    for source in recorded {
+        if !sources(rules).contains(source) {
+            rules.push(source.parse().with_context(|| format!("the recorded rule '{source}'"))?);
+        }
+    }
+    Ok(())
 }

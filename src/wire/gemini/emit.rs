@@ -24,8 +24,9 @@ impl Emit for Gemini {
 
     fn open(&self, _: &mut Out) {}
 
+    /// Even an empty part would end up in the client's history.
     fn keep_alive(&self, out: &mut Out) {
-        self.text(out, "");
+        out.raw("\n\n");
     }
 
     fn text(&self, out: &mut Out, piece: &str) {

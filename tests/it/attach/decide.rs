@@ -254,3 +254,17 @@ fn a_rule_for_an_agent_that_has_no_such_name_fails_closed_and_is_flagged() {
     pending.whole();
     assert_has(&program.finish().exits(0).stderr, "--deny 'agent:travel_desk': no agent matches");
 }
+
+#[test]
+fn the_retry_of_a_twin_that_failed_leaves_the_hold_alone() {
+    let mock = Mock::start(|asked| if asked.number == 1 { Answer::error(500, "Busy.") } else { booker(asked) });
+    let sandbox = sandbox(&mock);
+    let mut program = attach(&sandbox, "run", &ASK);
+    let mut first = program.chat("", "Book.");
+    let (pending, held) = (first.send(), program.bough.next("held"));
+    assert_eq!(first.send().whole().unwrap().0, 500);
+    let _retry = first.clone().header("x-stainless-retry-count", "1").send();
+    assert_eq!(program.bough.next("held")["run"], 2);
+    program.bough.send(json!({"op": "approve", "hold": held["hold"]}));
+    assert_eq!(arguments(&first.take(pending)), [BLUE_BAY]);
+}

@@ -3,10 +3,11 @@
 mod decide;
 mod pass;
 mod replay;
+mod screen;
 mod start;
 mod tree;
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{collections::HashMap, ops::Deref, sync::LazyLock};
 
 use bough::{
     event::{Json, Protocol},
@@ -44,27 +45,41 @@ fn sandbox(mock: &Mock) -> Sandbox {
     Sandbox::new().env(mock.env())
 }
 
-struct Attached {
-    bough: Running,
+/// The program's side.
+struct Program {
     env: HashMap<String, String>,
 }
 
-/// Records to `record`, under `--control`.
-fn attach(sandbox: &Sandbox, record: &str, flags: &[&str]) -> Attached {
-    let program = format!("env > new; mv new {record}.env; while read line; do echo \"got $line\"; done");
-    let args = [&["attach", "--control", "--record", record], flags, &["--", "sh", "-c", &program]].concat();
-    let (bough, file) = (sandbox.start(&args), format!("{record}.env"));
-    wait_until("the program has started", || sandbox.path(&file).exists());
-    let env = sandbox
-        .read(&file)
-        .lines()
-        .filter_map(|line| line.split_once('='))
-        .map(|(k, v)| (k.into(), v.into()))
-        .collect();
-    Attached { bough, env }
+struct Attached {
+    bough: Running,
+    program: Program,
 }
 
-impl Attached {
+impl Deref for Attached {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        &self.program
+    }
+}
+
+const COMMAND: [&str; 4] = ["--", "sh", "-c", "env > new; mv new env; while read line; do echo \"got $line\"; done"];
+
+/// Records to `record`, under `--control`.
+fn attach(sandbox: &Sandbox, record: &str, flags: &[&str]) -> Attached {
+    let bough = sandbox.start(&[&["attach", "--control", "--record", record], flags, &COMMAND].concat());
+    Attached { bough, program: Program::next(sandbox) }
+}
+
+impl Program {
+    /// Waits for [`COMMAND`] to start.
+    fn next(sandbox: &Sandbox) -> Self {
+        wait_until("the program has started", || sandbox.path("env").exists());
+        let env = sandbox.read("env");
+        std::fs::remove_file(sandbox.path("env")).unwrap();
+        Self { env: env.lines().filter_map(|line| line.split_once('=')).map(|(k, v)| (k.into(), v.into())).collect() }
+    }
+
     fn agent(&self, (protocol, streams): (Protocol, bool), instructions: &str, task: &str) -> Agent {
         let parameters = Json::of(&json!({"type": "object", "properties": {"hotel": {"type": "string"}}}));
         let tools = [ToolSpec { name: "book".into(), description: "Books a hotel.".into(), parameters }];
@@ -85,7 +100,9 @@ impl Attached {
     fn chat(&self, instructions: &str, task: &str) -> Agent {
         self.agent((Protocol::Chat, false), instructions, task)
     }
+}
 
+impl Attached {
     /// Sends a command about the next hold, and returns that hold.
     fn decide(&mut self, mut command: Value) -> Value {
         let held = self.bough.next("held");
