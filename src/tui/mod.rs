@@ -8,6 +8,7 @@ mod detail;
 mod doc;
 mod draw;
 mod form;
+mod keyboard;
 mod keys;
 mod page;
 mod picker;
@@ -25,8 +26,8 @@ use std::{
 
 use anyhow::{Context, Result};
 pub use app::{App, Effect};
-use crossterm::{event::EventStream, style::Colored};
-use futures_util::StreamExt;
+use crossterm::style::Colored;
+use keyboard::Keyboard;
 use terminal::Terminal;
 pub use terminal::restore_terminal;
 use tokio_util::sync::CancellationToken;
@@ -51,52 +52,48 @@ pub struct Options {
 
 /// How long loading and searching go on between two looks at the keyboard.
 const SLICE: Duration = Duration::from_millis(4);
-/// The least time between frames, after a key and otherwise.
-const KEY_GAP: Duration = Duration::from_millis(2);
-const NEWS_GAP: Duration = Duration::from_millis(25);
+/// The least time between frames that no key has asked for.
+const FRAME_GAP: Duration = Duration::from_millis(25);
 
 /// Runs until the operator quits or `quit` is cancelled.
 pub async fn run(host: Arc<dyn Host>, start: Start, options: Options, quit: CancellationToken) -> Result<()> {
     let (epoch, started) = (crate::recording::now(), Instant::now());
-    let now = || epoch + started.elapsed().as_micros() as Micros;
+    let micros = |time: Instant| epoch + (time - started).as_micros() as Micros;
     let mut app = App::new(host, start, options);
     app.has_colour = !Colored::ansi_color_disabled();
-    let mut terminal = Terminal::new()?;
-    let mut keys = EventStream::new();
-    let (mut due, mut rested) = (Some(Instant::now()), Instant::now());
+    let (mut terminal, mut keyboard) = (Terminal::new()?, Keyboard::new()?);
+    // When the next frame is wanted, and the earliest that new events may have one.
+    let (mut due, mut rested) = (Some(started), started);
     loop {
         app.work(Instant::now() + SLICE);
         while let Some(effect) = app.next_effect() {
             if effect == Effect::Quit {
                 return Ok(());
-            }
-            if effect.needs_terminal() {
-                // Even unpolled, the stream would take an editor's keys.
-                drop(keys);
+            } else if effect.needs_terminal() {
+                quit.run_until_cancelled(keyboard.release()).await;
                 perform(effect, &mut app, &mut terminal, &quit).await;
-                keys = EventStream::new();
+                keyboard = Keyboard::new()?;
             } else {
                 perform(effect, &mut app, &mut terminal, &quit).await;
             }
         }
         if app.has_changed() {
-            due = Some(due.map_or(rested, |due| due.min(rested)));
+            due = due.into_iter().chain([rested]).min();
         }
-        if due.is_some_and(|due| due <= Instant::now()) {
-            let began = Instant::now();
-            terminal.paint(app.title(), |buffer| app.draw(buffer, now())).context("cannot write to the terminal")?;
+        let now = Instant::now();
+        if due.is_some_and(|due| due <= now) && !keyboard.has_more() {
+            let painted = terminal.paint(app.title(), |buffer| app.draw(buffer, micros(now)));
+            painted.context("cannot write to the terminal")?;
             // A flood of events gets at most a fifth of the time for drawing.
-            rested = Instant::now() + NEWS_GAP.max(4 * began.elapsed());
-            due = app.next_frame().map(|wait| rested.max(began + wait));
+            rested = Instant::now() + FRAME_GAP.max(4 * now.elapsed());
+            due = app.next_frame().map(|wait| rested.max(now + wait));
         }
         tokio::select! {
             biased;
             () = quit.cancelled() => return Ok(()),
-            event = keys.next() => {
-                if app.input(event.context("the terminal has closed")?.context("cannot read the terminal")?, now()) {
-                    let soon = Instant::now() + KEY_GAP;
-                    due = Some(due.map_or(soon, |due| due.min(soon)));
-                }
+            next = keyboard.next() => {
+                let (event, time) = next?;
+                due = app.input(event, micros(time)).then_some(time).or(due);
             }
             () = poll_fn(|context| app.poll(context)) => tokio::task::yield_now().await,
             () = tokio::time::sleep_until(due.unwrap_or(started).into()), if due.is_some() => {}

@@ -288,6 +288,16 @@ fn a_signal_restores_the_terminal_and_decides_nothing() {
 }
 
 #[test]
+fn an_attached_program_prints_and_reads_in_its_pane() {
+    let sandbox = Sandbox::new()
+        .env(["OPENAI", "ANTHROPIC", "GOOGLE_GEMINI"].map(|it| (format!("{it}_BASE_URL"), "http://127.0.0.1:9")));
+    let mut terminal =
+        Terminal::start(&sandbox, &["attach", "--", "sh", "-c", "echo Who; read name; echo Hello, $name"]);
+    terminal.until("first request").until("http://127.0.0.1:9").until("4 Output").send("IAsha\r").until("DONE");
+    assert_eq!(terminal.until("Hello, Asha").send("q").exit(), 0);
+}
+
+#[test]
 fn every_shipped_scenario_with_a_script_comes_up() {
     for scenario in ["adk.toml", "hastekit.toml", "microsoft.toml", "inference-sh", "pydantic-ai"] {
         let (sandbox, path) = (Sandbox::new(), shipped(&format!("scenarios/{scenario}")));

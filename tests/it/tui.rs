@@ -189,6 +189,14 @@ fn output_has_its_own_pane() {
     stage.lacks("last words").press("4").shows(&["4 Output", "\\x1b[2Jlast words"]);
 }
 
+#[test]
+fn what_the_session_waits_for_is_said() {
+    let mut stage = Stage::live();
+    stage.update(Update::Waiting("starting booking".into()));
+    stage.shows(&["WAITING", "starting booking"]);
+    stage.trip().shows(&["LIVE", "! starting booking"]);
+}
+
 pub fn mouse(stage: &mut Stage, kind: MouseEventKind, column: u16, row: u16) {
     stage.app.input(Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }), stage.now);
     stage.wait(200);

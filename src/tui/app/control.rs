@@ -153,10 +153,13 @@ impl App {
 
     /// The whole of what is selected, unformatted.
     pub(super) fn value(&mut self) -> Result<String> {
-        if self.page.is_some() || self.view()?.focus == Pane::Output {
+        if self.page.is_some() {
             return self.document();
         }
         let view = &*self.view()?;
+        if view.focus == Pane::Output {
+            return Ok(view.source.outputs().read(|tails| tails.values().map(String::as_str).collect()));
+        }
         let value = Writer::new(view, &view.moment(), 0).value(view.is_raw);
         value.context("there is no text here; Y copies the event")
     }

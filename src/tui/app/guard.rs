@@ -96,7 +96,7 @@ impl Guard {
     /// The card that an approval of this hold would be given on.
     pub fn card(&mut self, now: Micros, hold: HoldId) -> Result<Card> {
         ensure!(!self.is_repeat, "a key that is held down counts once; pause, and press it again");
-        let is_read = |since: Micros| self.chosen == Some(hold) || now.saturating_sub(since) >= READING;
+        let is_read = |since: Micros| now >= since + if self.chosen == Some(hold) { 0 } else { READING };
         let card = self.card.filter(|&(card, since)| card.hold == hold && is_read(since));
         let Some((card, _)) = card else { anyhow::bail!("that card has only just come up; read it, and press again") };
         self.approving_key = Some((now, FIRST_REPEAT));

@@ -234,6 +234,8 @@ impl App {
         let name = keys::name(key);
         let action = Action::of_key(&name);
         (self.notice, self.sent) = (None, None);
+        // Keys can come faster than frames, and each must find the rows that the last one left.
+        self.views.get_mut(self.current).into_iter().for_each(View::refresh);
         if self.guard.key(
             self.now,
             action.filter(|_| self.overlay.is_none()),

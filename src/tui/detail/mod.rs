@@ -16,7 +16,7 @@ use super::{
     view::{Item, Scope, Subject, View},
 };
 use crate::{
-    event::{Json, Kind, Micros, Status, Usage},
+    event::{Json, Kind, Micros, Mode, Status, Usage},
     text::{count, duration},
     tree::{Moment, Node, Row},
 };
@@ -66,13 +66,14 @@ impl<'a> Writer<'a> {
     fn nothing(&self, doc: &mut Doc) {
         let why = match self.source {
             Source { failure: Some(failure), .. } => return doc.text(failure, theme::FAILED),
-            Source { waiting, .. } if !waiting.is_empty() => return doc.text(waiting, PLAIN),
+            Source { waiting, .. } if !waiting.is_empty() => waiting,
             source if source.is_loading() => "Reading…",
             source if source.is_live() => "No agent has started yet.",
             _ => "No agent ran.",
         };
-        doc.text(why, MUTED);
-        self.source.tree.finished().into_iter().for_each(|row| doc.text(&self.source.body(row).text, PLAIN));
+        doc.text(why, PLAIN);
+        let notes = self.view.story.rows.iter().take(20).map(|&row| self.source.body(row));
+        notes.for_each(|note| doc.text(&note.text, MUTED));
     }
 
     fn node(&self, doc: &mut Doc) {
@@ -145,7 +146,8 @@ impl<'a> Writer<'a> {
     }
 
     fn elapsed(&self, node: Node) -> String {
-        let interval = self.moment.interval(node);
+        let is_timed = |&(from, _): &(Micros, _)| from > 0 && self.moment.status(node) != Some(Status::Missing);
+        let interval = self.moment.interval(node).filter(is_timed);
         interval.map(|(from, to)| duration(to.unwrap_or(self.clock).saturating_sub(from))).unwrap_or_default()
     }
 
@@ -177,7 +179,7 @@ pub fn output(doc: &mut Doc, source: &Source, lines: usize) {
     let tails: Vec<_> =
         source.outputs().read(|tails| tails.iter().map(|it| (it.0.clone(), last_lines(it.1))).collect());
     for (name, text) in &tails {
-        if tails.len() > 1 || !source.is_attached() {
+        if tails.len() > 1 || source.mode() != Some(Mode::Attach) {
             doc.heading(name);
         }
         doc.text(text, PLAIN);

@@ -42,7 +42,7 @@ impl Writer<'_> {
         let Kind::Request(request) = &event.kind else { return };
         let unanswered = if self.moment.is_present() && tree.is_over() { Status::Unfinished } else { Status::Running };
         let facts = [
-            duration(reply.map_or(self.clock, |reply| reply.t).saturating_sub(event.t)),
+            when(event.t > 0, &duration(reply.map_or(self.clock, |reply| reply.t).saturating_sub(event.t))),
             model_name(&request.model),
             when(request.attempt > 0, &format!("attempt {}", u64::from(request.attempt) + 1)),
             when(reply.is_some_and(|reply| reply.replayed), "replayed"),

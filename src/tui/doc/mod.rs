@@ -20,6 +20,7 @@ use crate::{text::one_line, tree::Row};
 const LABEL: usize = 10;
 /// How far the lines left out of a summary are counted.
 const COUNTED: usize = 200;
+const SCARCE: usize = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Format {
@@ -169,16 +170,14 @@ impl Doc {
             part.lines.retain(|line| line.spans.iter().any(|span| !span.content.trim().is_empty()));
         }
         if part.lines.len() > room || part.is_cut {
-            let kept = room.saturating_sub(1).max(1);
+            // Where lines are scarce, the note shares the last one.
+            let kept = if room <= SCARCE { room } else { room - 1 };
             let more = format!("{}{}", part.lines.len().saturating_sub(kept), if part.is_cut { "+" } else { "" });
-            part.lines.truncate(kept);
             let note = Span::styled(format!("… {more} more {}", if more == "1" { "line" } else { "lines" }), MUTED);
-            match &mut part.lines[..] {
-                [only] if room <= 1 => {
-                    wrap::truncate(only, self.format.width.saturating_sub(note.width()));
-                    only.push_span(note);
-                }
-                _ => part.lines.push(note.into()),
+            part.lines.resize(room, Line::default());
+            if let Some(last) = part.lines.last_mut() {
+                wrap::truncate(last, if kept == room { self.format.width.saturating_sub(note.width()) } else { 0 });
+                last.push_span(note);
             }
         }
         part.lines.into_iter().for_each(|line| self.push(line));

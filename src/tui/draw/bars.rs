@@ -97,7 +97,7 @@ fn state(view: &View) -> Span<'static> {
 }
 
 /// What kind of run this is, and what is wrong with its file.
-fn labels(source: &Source) -> [Option<Part>; 5] {
+fn labels(source: &Source) -> [Option<Part>; 4] {
     let mode = source.mode().filter(|mode| matches!(mode, Mode::Fork | Mode::Replay | Mode::Resume | Mode::Attach));
     let damaged = source.progress.map_or(0, |read| read.damaged);
     let loading = source.progress.filter(|_| source.is_loading());
@@ -105,7 +105,6 @@ fn labels(source: &Source) -> [Option<Part>; 5] {
         mode.and_then(|mode| part(3, format!("{mode:?}").to_lowercase(), ACCENT)),
         part(2, "scripted", PLAIN.italic()).filter(|_| source.is_scripted),
         part(1, plural(damaged, "damaged line"), WARNING).filter(|_| damaged > 0),
-        part(2, one_line(&source.waiting, 40), WARNING).filter(|_| !source.waiting.is_empty() && source.nodes > 0),
         loading.and_then(|read| part(8, format!("of {}B", count(read.total)), MUTED)),
     ]
 }

@@ -148,7 +148,7 @@ fn note(scene: &Scene, marked: usize) -> String {
 fn place(scene: &Scene, row: Row, before: Option<Row>, columns: &Columns) -> Vec<Span<'static>> {
     let (source, event) = (&scene.view.source, scene.view.source.tree.event(row));
     let mut spans = vec![Span::styled(format!("{:>1$}", event.seq, columns.digits), MUTED)];
-    if columns.width >= ROOMY {
+    if columns.width >= ROOMY && source.timeline.start() > 0 {
         let since_start = source.timeline.time(row) - source.timeline.start();
         spans.push(
             match before.filter(|_| scene.view.story.filter.is_none()).and_then(|it| source.timeline.gap(it, row)) {
@@ -300,7 +300,7 @@ fn reply(scene: &Scene, row: Row, response: &Response) -> Entry {
         let thought = unmarked(&one_line(&source.body(row).reasoning, 240));
         return Entry { text_style: ASIDE, ..Entry::new("·", "thinks", MUTED, thought) };
     }
-    let asked = tree.exchange(response.request).map(|exchange| tree.event(exchange.request).t);
+    let asked = tree.exchange(response.request).map(|exchange| tree.event(exchange.request).t).filter(|&t| t > 0);
     let took = asked.map(|asked| duration(tree.event(row).t.saturating_sub(asked)));
     let usage = response.usage.map(|usage| format!("{} in, {} out", count(usage.input), count(usage.output)));
     Entry::new("·", "model", MUTED, [took, usage].into_iter().flatten().collect::<Vec<_>>().join(" · ")).muted()

@@ -84,7 +84,9 @@ fn view_hints(view: &View, areas: &Areas) -> Vec<(Action, &'static str)> {
         (Back, "back", view.is_zoomed || is_narrowed),
         (Follow, "now", view.cursor.is_some() && view.playback.is_none()),
         (NextMatch, "next match", view.search.is_some()),
+        (Copy, "copy", view.focus == Pane::Output),
         (Input, "stdin", source.is_attached()),
+        (Output, "output", view.shows_output() && view.focus != Pane::Output),
         (
             Message,
             if source.tree.runs().len() == 0 { "prompt" } else { "follow up" },
@@ -102,7 +104,7 @@ fn view_hints(view: &View, areas: &Areas) -> Vec<(Action, &'static str)> {
         (Open, "details", !view.is_zoomed),
         (Raw, if view.is_raw { "formatted" } else { "raw" }, in_details || view.is_raw),
         (Again, "run again", can_fork && view.call().is_some_and(|call| call.result.is_some())),
-        (Fork, "fork", can_fork && !is_busy),
+        (Fork, "fork", can_fork && !is_busy && source.nodes > 0),
         (Pause, "play", !is_live && view.playback.is_none()),
         (Findings, "findings", source.tree.findings().all().len() > 0),
         (Break, "break", is_busy),
@@ -112,7 +114,7 @@ fn view_hints(view: &View, areas: &Areas) -> Vec<(Action, &'static str)> {
         (Filter, "filter", !in_details),
         (Subtree, "only this", !in_details && !is_narrowed),
         (Sort, "sort", view.focus == Pane::Agents),
-        (Copy, "copy", true),
+        (Copy, "copy", view.focus != Pane::Output),
         (Pager, "pager", true),
     ];
     candidates.into_iter().filter(|candidate| candidate.2).map(|(action, label, _)| (action, label)).collect()

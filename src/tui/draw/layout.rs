@@ -100,6 +100,11 @@ impl Plan {
         let card = card.map(|lines| (small(lines.0) + edges + 1, small(lines.1) + edges + 1));
         let [agents, events, details, output] = &mut self.outer;
         match self.shape {
+            // Until an attached program asks a model, there is only what it prints and why nothing has come.
+            _ if view.source.nodes == 0 && view.source.is_attached() && !view.is_zoomed => {
+                *output = take_bottom(&mut rest, if has_output { self.body.height * 3 / 5 } else { 0 });
+                *details = rest;
+            }
             Shape::Single if card.is_some() && view.is_following => *details = rest,
             Shape::Single => self.outer[view.focus as usize] = rest,
             Shape::Wide => {

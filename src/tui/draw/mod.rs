@@ -26,10 +26,10 @@ use super::{
     doc::{Format, Reading},
     page::Topic,
     source::Scale,
-    theme::MUTED,
+    theme::{MUTED, WARNING},
     view::{Pane, View},
 };
-use crate::{event::Micros, tree::Moment};
+use crate::{event::Micros, text::one_line, tree::Moment};
 
 /// Below this, there is only a notice.
 const SMALLEST: (u16, u16) = (24, 6);
@@ -113,8 +113,13 @@ fn panes(app: &mut App, header: Rect, mut body: Rect, areas: &mut Areas, buffer:
     let Some(view) = app.views.get_mut(app.current) else { return };
     view.source.begin_frame();
     let time = layout::take_bottom(&mut body, u16::from(areas.screen.height >= 12 && !has_overlay));
+    if !view.source.waiting.is_empty() && view.source.nodes > 0 {
+        let warning = Line::styled(format!("! {}", one_line(&view.source.waiting, body.width.into())), WARNING);
+        warning.render(bars::inset(layout::take_bottom(&mut body, 1)), buffer);
+    }
     let mut plan = Plan::new(view, areas.screen, body);
-    view.refresh(plan.room_for_tree());
+    view.tree_height = plan.room_for_tree();
+    view.refresh();
     // Taken out of the view while it is written from the rest.
     let mut reading = std::mem::take(&mut view.details);
 

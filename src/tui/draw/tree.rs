@@ -36,10 +36,11 @@ impl Columns {
     fn new(scene: &Scene, width: usize) -> Self {
         let totals = scene.view.source.tree.totals();
         let (has_tokens, has_cost) = (totals.tokens().is_some(), totals.known_cost() > 0.0);
+        let has_times = scene.view.source.timeline.start() > 0;
         let from = |least: usize, is_known: bool, cells| if width >= least && is_known { cells } else { 0 };
-        let (time, tokens) = (from(30, true, 7), from(if has_cost { 70 } else { 52 }, has_tokens, 7));
+        let (time, tokens) = (from(30, has_times, 7), from(if has_cost { 70 } else { 52 }, has_tokens, 7));
         let (own, cost) = (from(96, has_cost, 9), from(52, has_cost, 9));
-        let bar = from(44, true, (width / 5).min(48));
+        let bar = from(44, has_times, (width / 5).min(48));
         Self { label: width - time - tokens - own - cost - bar, time, tokens, own, cost, bar }
     }
 

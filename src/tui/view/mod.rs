@@ -14,7 +14,7 @@ use travel::{Playback, Search};
 
 use super::{doc::Reading, source::Source};
 use crate::{
-    event::{CallId, Held, HoldId, Json, Kind, Micros, RequestId, Status},
+    event::{CallId, Held, HoldId, Json, Kind, Micros, Mode, RequestId, Status},
     feed::Feed,
     filter::Filter,
     tree::{CallNode, Moment, Node, Row, RunNode},
@@ -69,6 +69,8 @@ pub struct View {
     pub is_following: bool,
     /// How many events were listed when the operator left the present.
     pub seen: usize,
+    /// How many rows the tree can have before finished work is folded.
+    pub tree_height: usize,
     /// Index of the first event on screen.
     pub events_top: usize,
     pub details: Reading<DetailKey>,
@@ -102,6 +104,7 @@ impl View {
             cursor: None,
             is_following: true,
             seen: 0,
+            tree_height: 0,
             events_top: 0,
             details: Reading::default(),
             output: Reading::default(),
@@ -139,10 +142,10 @@ impl View {
         self.source.tree.at(self.cursor.unwrap_or(Row::MAX))
     }
 
-    /// Brings the tree's rows up to date for a pane of that height, and reads a new subject from its top.
-    pub fn refresh(&mut self, height: usize) {
+    /// Brings the tree's rows up to date, and has a new subject read from its top.
+    pub fn refresh(&mut self) {
         let (moment, selected) = (self.source.tree.at(self.cursor.unwrap_or(Row::MAX)), self.item());
-        let (turns, is_crowded) = (&self.source.timeline.turns, self.source.nodes > height);
+        let (turns, is_crowded) = (&self.source.timeline.turns, self.source.nodes > self.tree_height);
         self.outline.refresh(&Setting {
             moment: &moment,
             cursor: self.cursor,
@@ -168,7 +171,8 @@ impl View {
     }
 
     pub fn shows_output(&self) -> bool {
-        self.shows_output.unwrap_or(self.source.is_attached() && self.source.outputs().read(|tails| !tails.is_empty()))
+        let has_output = self.source.outputs().read(|tails| !tails.is_empty());
+        self.shows_output.unwrap_or(has_output && self.source.mode() == Some(Mode::Attach))
     }
 
     pub fn toggle_output(&mut self) {
