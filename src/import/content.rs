@@ -11,7 +11,7 @@ pub fn text(content: Raw) -> String {
     for block in content.items() {
         let [kind, text] = block.fields(["type", "text"]);
         match kind.word() {
-            _ if text.is_set() => append(&mut all, &text.text()),
+            _ if text.is_set() || kind.word().ends_with(b"text") => append(&mut all, &text.text()),
             b"image" | b"input_image" => append(&mut all, "[image]"),
             b"document" | b"input_file" => append(&mut all, "[document]"),
             b"encrypted_content" => append(&mut all, "[encrypted]"),

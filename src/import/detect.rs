@@ -115,7 +115,8 @@ fn is_lines(head: &mut Window) -> Result<bool> {
     loop {
         let text = head.bytes.trim_ascii_start();
         if let Some(end) = memchr::memchr(b'\n', text).filter(|&end| !text[end..].trim_ascii().is_empty()) {
-            return Ok(text[end..].trim_ascii_start().starts_with(b"{\"") && !text[..end].trim_ascii().ends_with(b"["));
+            return Ok(text[end..].trim_ascii_start().starts_with(b"{\"")
+                && !matches!(text[..end].trim_ascii().last(), Some(b'[' | b',')));
         }
         if head.bytes.len() >= LONGEST_FIRST_LINE || !head.grow()? {
             return Ok(false);

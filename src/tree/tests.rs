@@ -124,6 +124,17 @@ fn a_call_under_way_when_the_source_went_is_unknown() {
 }
 
 #[test]
+fn a_second_look_much_later_is_no_repeat_but_a_third_is() {
+    let mut b = three_levels();
+    let results = ["sunny", "a", "b", "c", "sunny", "d", "e", "f", "sunny"];
+    for (call, result) in (10..).zip(results) {
+        assert_eq!(b.findings(), []);
+        b.use_tool(3, call, Status::Done, result);
+    }
+    assert_eq!(b.findings(), [("repeat", 1)]);
+}
+
+#[test]
 fn repeats_and_identical_errors_are_grouped() {
     let mut b = three_levels();
     (10..13).for_each(|call| b.use_tool(3, call, Status::Done, "sunny"));

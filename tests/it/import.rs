@@ -149,6 +149,26 @@ fn a_folder_lists_its_roots_and_no_children() {
 }
 
 #[test]
+fn the_picker_lists_this_projects_sessions_only() {
+    let (sandbox, read) = (Sandbox::new(), |name| fs::read_to_string(fixture(name)).unwrap());
+    let project = sandbox.path("").canonicalize().unwrap().display().to_string();
+    let dashed = project.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+    let rollout = read("codex/sessions/2026/03/01/rollout-root.jsonl");
+    sandbox
+        .write(&format!(".claude/projects/{dashed}/ours.jsonl"), read("claude/beside/trip.jsonl"))
+        .write(&format!(".claude/projects/{dashed}/agent-kochi-1.jsonl"), read("claude/beside/agent-kochi-1.jsonl"))
+        .write(".claude/projects/-elsewhere/theirs.jsonl", read("claude/beside/trip.jsonl"))
+        .write(".codex/sessions/2026/03/01/rollout-ours.jsonl", rollout.replace("/work/trips", &project))
+        .write(".codex/sessions/2026/03/01/rollout-theirs.jsonl", &rollout);
+    let listing = sandbox.run(&[]).exits(0).stdout;
+    let rows: Vec<_> = listing.lines().filter(|row| row.contains(".jsonl")).collect();
+    assert_eq!(rows.len(), 2, "{listing}");
+    assert!(
+        rows.iter().all(|row| row.contains("Kannur or Kochi?") && row.contains('$') && row.ends_with("ours.jsonl"))
+    );
+}
+
+#[test]
 fn a_file_of_no_known_format_gets_the_list_of_formats() {
     let files: [(&[u8], &str); 5] = [
         (b"", "is empty"),

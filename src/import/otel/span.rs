@@ -270,7 +270,8 @@ impl<'a> Fields<'a> {
     /// Why the span failed, if it did.
     pub fn error(&self) -> Option<String> {
         let ([code, message], get) = (self.status, |key| self.attributes.get(key));
-        let has_failed = matches!(code.word(), b"2" | b"STATUS_CODE_ERROR" | b"ERROR" | b"Error")
+        let has_failed = code.count() == Some(2)
+            || matches!(code.word(), b"STATUS_CODE_ERROR" | b"ERROR" | b"Error")
             || get("error").is_true()
             || get("otel.status_code").word() == b"ERROR";
         has_failed.then(|| {

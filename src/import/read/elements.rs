@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use super::{Batch, Flaw, ROUND, Scan, Scanner, Window, lines::Parse, stretches};
 
 const SLACK: u64 = 16 << 10;
+const LONGEST_LIKENESS: usize = 200;
 
 #[derive(Clone)]
 pub struct Elements {
@@ -46,13 +47,9 @@ impl Elements {
     pub fn read<R: Send>(&mut self, path: &Path, from: u64, len: u64, parse: Parse<R>) -> Result<Batch<R>> {
         let stretches = stretches(from..len.min(from + ROUND));
         let guess = |stretch: &Range<u64>| {
-            let is_worth_it = stretch.start > from && !self.likeness.is_empty();
-            let lost = Self { state: State::Lost, ..self.clone() };
-            match is_worth_it {
-                _ if stretch.start == from => self.clone().walk(path, stretch.clone(), len, parse).ok(),
-                true => lost.walk(path, stretch.clone(), len, parse).ok(),
-                false => None,
-            }
+            let state = if stretch.start == from { self.state } else { State::Lost };
+            let walker = (!self.likeness.is_empty()).then(|| Self { state, ..self.clone() });
+            walker?.walk(path, stretch.clone(), len, parse).ok()
         };
         let guesses: Vec<_> = stretches.par_iter().with_max_len(1).map(guess).collect();
         let mut all = Batch::at(from);
@@ -68,6 +65,7 @@ impl Elements {
             };
             *self = walk.after;
             all.append(walk.batch);
+            // From here on there is a likeness to share the work by.
             if was_blind && !self.likeness.is_empty() {
                 break;
             }
@@ -93,9 +91,11 @@ impl Elements {
                 _ => match self.seek(rest) {
                     Some(step) => step,
                     None => {
+                        let is_open = rest.trim_ascii_end().last().is_some_and(|last| !b"}]".contains(last));
+                        batch.is_torn = window.end() == len && is_open;
                         // What was sought may straddle the end of the window.
-                        let overlap = if window.end() < len { SLACK as usize / 2 } else { 0 };
-                        at = at.max(stop).max(window.bytes.len().saturating_sub(overlap));
+                        let overlap = if window.end() < len || is_open { LONGEST_LIKENESS } else { 0 };
+                        at = at.max(window.bytes.len().saturating_sub(overlap));
                         break;
                     }
                 },
@@ -121,7 +121,7 @@ impl Elements {
 
     /// Remembers how an object began, and returns its length.
     fn passed(&mut self, object: &[u8], scanner: &Scanner) -> usize {
-        let head = &object[..scanner.position().min(200)];
+        let head = &object[..scanner.position().min(LONGEST_LIKENESS)];
         if let Some(colon) = memchr::memchr(b':', head) {
             head[..=colon].clone_into(&mut self.likeness);
         }
