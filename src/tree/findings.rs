@@ -120,7 +120,9 @@ impl Tree {
         let parent = self.run(link.parent)?;
         let is_same_task = |above: &RunNode| run.task != Hash::default() && above.task == run.task;
         let mut above = self.lineage(parent.id).take(NEAREST);
-        above.find(|above| above.agent == run.agent && (parent.agent != run.agent || is_same_task(above)))?;
+        // Claude Code's sub-agents share a few types, and only their descriptions tell them apart.
+        let is_same_agent = |above: &RunNode| above.agent == run.agent && above.display == run.display;
+        above.find(|above| is_same_agent(above) && (parent.agent != run.agent || is_same_task(above)))?;
         let message = format!("{} delegates to {}, which is already waiting above it", parent.name(), run.name());
         Some(Sign::new(Symptom::Cycle, row, message))
     }

@@ -41,6 +41,8 @@ pub struct Reply {
     id: Hash,
     pub model: Option<Name>,
     pub usage: Option<Usage>,
+    /// The part of the cache write that has the higher price.
+    pub kept_an_hour: u64,
     pub stop: Option<Ending>,
     /// The line, if it holds text or reasoning.
     pub words: BodyRef,
@@ -112,6 +114,7 @@ struct Message<'a> {
     model: Raw<'a>,
     stop: Raw<'a>,
     usage: Option<Usage>,
+    kept_an_hour: u64,
     content: Raw<'a>,
     blocks: Vec<Block<'a>>,
 }
@@ -165,13 +168,30 @@ impl<'a> Message<'a> {
             b"id" => scanner.put(&mut self.id),
             b"model" => scanner.put(&mut self.model),
             b"stop_reason" => scanner.put(&mut self.stop),
-            b"usage" => usage(scanner).map(|usage| self.usage = usage),
+            b"usage" => self.scan_usage(scanner),
             b"content" => {
                 let blocks = |scanner: &mut Scanner<'a>| scanner.array(|s| block(s).map(|b| self.blocks.push(b)));
                 scanner.whole(blocks).map(|content| self.content = content)
             }
             _ => scanner.skip(),
         })
+    }
+
+    fn scan_usage(&mut self, scanner: &mut Scanner) -> Scan {
+        let names = [
+            "input_tokens",
+            "output_tokens",
+            "cache_read_input_tokens",
+            "cache_creation_input_tokens",
+            "cache_creation",
+        ];
+        let [counts @ .., lifetimes] = scanner.fields(names)?;
+        let [fresh, output, cache_read, cache_write] = counts.map(|count| count.count().unwrap_or_default());
+        let input = fresh.saturating_add(cache_read).saturating_add(cache_write);
+        let usage = Usage { input, output, cache_read, cache_write, reasoning: 0 };
+        self.usage = counts.into_iter().any(Raw::is_set).then_some(usage);
+        self.kept_an_hour = lifetimes.get("ephemeral_1h_input_tokens").count().unwrap_or_default();
+        Ok(())
     }
 
     fn of_kind(&self, kind: &'static [u8]) -> impl Iterator<Item = &Block<'a>> {
@@ -190,14 +210,6 @@ fn block<'a>(scanner: &mut Scanner<'a>) -> Scan<Block<'a>> {
         _ => scanner.skip(),
     })?;
     Ok(block)
-}
-
-fn usage(scanner: &mut Scanner) -> Scan<Option<Usage>> {
-    let names = ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
-    let counts = scanner.fields(names)?.map(Raw::count);
-    let [fresh, output, cache_read, cache_write] = counts.map(Option::unwrap_or_default);
-    let input = fresh.saturating_add(cache_read).saturating_add(cache_write);
-    Ok(counts.iter().any(Option::is_some).then_some(Usage { input, output, cache_read, cache_write, reasoning: 0 }))
 }
 
 impl Fields<'_> {
@@ -263,6 +275,7 @@ impl Fields<'_> {
             id: Hash::of(message.id.or(self.uuid).or(whole).0),
             model: message.model.name(),
             usage: message.usage,
+            kept_an_hour: message.kept_an_hour,
             stop: message.stop.set().map(|stop| match stop.word() {
                 b"tool_use" | b"pause_turn" => Ending::More,
                 b"max_tokens" | b"model_context_window_exceeded" => Ending::Length,

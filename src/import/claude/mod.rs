@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::{
     family::{Family, ThreadId},
     layout::Layout,
-    line::{Line, Said, ToolResult},
+    line::{Line, Said, ToolResult, ToolUse},
     replies::Replies,
 };
 use super::{
@@ -23,7 +23,7 @@ use super::{
     log::{Log, failed_if},
     read::{Files, Merge, Part, Pause, Place, Scan, Scanner, Text, Transcript},
 };
-use crate::event::{BodyRef, Call, CallId, Hash, Micros, Status};
+use crate::event::{BodyRef, Call, CallId, Hash, Micros, RunId, Status};
 
 pub fn open(path: &Path) -> Result<Opened> {
     let (layout, files) = (Layout::around(path)?, Files::new(None, body::decode));
@@ -125,25 +125,24 @@ impl State {
                 self.replies.close(thread, log);
                 self.family.note(thread, t, body, log);
             }
-            Said::Reply(mut reply) => {
-                if self.replies.is_copy(thread, &reply, log) {
-                    return;
-                }
-                let (run, calls) =
-                    (self.family.start(thread, t, Text::default(), log), std::mem::take(&mut reply.calls));
-                self.replies.add(thread, run, t, &reply, calls.len(), log);
-                for call in calls {
-                    let (id, key) = (Hash::of(&*call.id), call_key(thread, Hash::of(&*call.id)));
-                    if !self.calls.contains_key(&key) {
-                        let delegation = call.task.is_some();
-                        let event = Call { tool: call.tool, id: Some(call.id), delegation, ..Call::default() };
-                        let made = log.call(run, t, event, call.arguments);
-                        self.calls.insert(key, Some(made));
-                        call.task.into_iter().for_each(|task| self.family.delegate(made, id, *task, log));
-                    }
-                }
+            Said::Reply(reply) if self.replies.is_copy(thread, &reply, log) => {}
+            Said::Reply(reply) => {
+                let run = self.family.start(thread, t, Text::default(), log);
+                self.replies.add(thread, run, t, &reply, log);
+                reply.calls.into_iter().for_each(|call| self.call(thread, run, t, call, log));
             }
         }
+    }
+
+    fn call(&mut self, thread: ThreadId, run: RunId, t: Micros, call: ToolUse, log: &mut Log) {
+        let ToolUse { id, tool, arguments, task } = call;
+        let tool_use = Hash::of(&*id);
+        self.calls.entry(call_key(thread, tool_use)).or_insert_with(|| {
+            let call =
+                log.call(run, t, Call { tool, id: Some(id), delegation: task.is_some(), ..Call::default() }, arguments);
+            task.into_iter().for_each(|task| self.family.delegate(call, tool_use, *task, log));
+            Some(call)
+        });
     }
 
     /// Ends a thread that did not end with an answer of its own.

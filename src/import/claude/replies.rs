@@ -9,6 +9,7 @@ use crate::{
         log::{Exchange, Log},
         read::{Part, Pause},
     },
+    price,
 };
 
 #[derive(Default)]
@@ -26,6 +27,7 @@ struct Open {
     exchange: Exchange,
     /// Of the latest line.
     usage: Option<Usage>,
+    kept_an_hour: u64,
     stop: Option<Ending>,
     has_text: bool,
     calls: usize,
@@ -65,7 +67,7 @@ impl Replies {
         true
     }
 
-    pub fn add(&mut self, thread: ThreadId, run: RunId, t: Micros, reply: &Reply, calls: usize, log: &mut Log) {
+    pub fn add(&mut self, thread: ThreadId, run: RunId, t: Micros, reply: &Reply, log: &mut Log) {
         let key = reply.key(thread);
         if self.open.get(&thread).is_some_and(|open| open.key != key) {
             self.close(thread, log);
@@ -73,7 +75,18 @@ impl Replies {
         let open = self.open.entry(thread).or_insert_with(|| {
             self.owners.insert(reply.identity(), (thread, run));
             let (exchange, earlier) = (log.exchange(run, t, reply.model.clone()), self.closed.get(&key).copied());
-            Open { key, run, exchange, usage: None, stop: None, has_text: false, calls: 0, bytes: 0, earlier }
+            Open {
+                key,
+                run,
+                exchange,
+                usage: None,
+                kept_an_hour: 0,
+                stop: None,
+                has_text: false,
+                calls: 0,
+                bytes: 0,
+                earlier,
+            }
         });
         if open.calls == 0 {
             open.exchange.answered = log.slot(run, t);
@@ -81,7 +94,8 @@ impl Replies {
         open.exchange.body = Part::Reply.across(open.exchange.body, reply.words);
         (open.usage, open.stop) = (reply.usage.or(open.usage), reply.stop);
         open.has_text |= reply.has_text;
-        open.calls += calls;
+        open.calls += reply.calls.len();
+        open.kept_an_hour = reply.kept_an_hour;
         open.bytes += reply.bytes;
     }
 
@@ -102,8 +116,13 @@ impl Replies {
         let closed = match open.earlier {
             Some(earlier) => supplement(earlier, output, &open.exchange, log),
             None => {
-                let response =
-                    Response { stop, usage: open.usage, at_least: open.is_placeholder(), ..Response::default() };
+                let response = Response {
+                    stop,
+                    usage: open.usage,
+                    cost: open.cost(),
+                    at_least: open.is_placeholder(),
+                    ..Response::default()
+                };
                 Closed { request: log.close(&open.exchange, response), output: output as u32 }
             }
         };
@@ -116,6 +135,12 @@ impl Replies {
 }
 
 impl Open {
+    /// The table has the price of writing to the cache for five minutes, 1.25 times that of input. An hour costs twice.
+    fn cost(&self) -> Option<f64> {
+        let rates = price::lookup(self.exchange.model.as_ref()?)?;
+        Some(rates.cost(&self.usage?)? + self.kept_an_hour as f64 * (2.0 - 1.25) * rates.price()?.input / 1e6)
+    }
+
     /// Some versions keep the count from the start of the stream, which is far too small for what was written.
     fn is_placeholder(&self) -> bool {
         let least = 3 + self.bytes / 8 + 30 * self.calls;

@@ -34,6 +34,20 @@ fn everything_said_can_be_read() {
 }
 
 #[test]
+fn a_cache_write_for_an_hour_costs_twice_the_input_price() {
+    let cost = |usage| {
+        let message = json!({"model": "claude-sonnet-4-5", "content": [], "usage": usage});
+        load_text(json!({"parentUuid": null, "type": "assistant", "message": message}).to_string())
+            .tree
+            .totals()
+            .cost()
+            .unwrap()
+    };
+    let hour = json!({"cache_creation_input_tokens": 1000, "cache_creation": {"ephemeral_1h_input_tokens": 1000}});
+    assert_eq!(cost(hour), cost(json!({"input_tokens": 2000})));
+}
+
+#[test]
 fn background_agents_nest_stop_and_go_missing() {
     let loaded = load(fixture("claude/background/trip.jsonl"));
     insta::assert_snapshot!(outline(&loaded), @r"
