@@ -6,6 +6,7 @@ mod body;
 mod events;
 mod forest;
 mod messages;
+mod plan;
 mod protobuf;
 mod siblings;
 mod span;
@@ -61,10 +62,15 @@ impl Importer for Otel {
             if progress.done < progress.total {
                 return Ok(progress);
             }
-            self.events = self.take_complete(has_new).map(Events::new);
+            let first = self.spans.first().map(|span| (span.start, span.body)).filter(|_| !self.is_following);
+            self.events = self.take_complete(has_new).map(Events::new).filter(|events| !events.is_empty());
+            if let Some((t, span)) = first.filter(|_| self.events.is_none()) {
+                events::warn_of_no_agents(t, span, log);
+            }
             self.is_following = true;
         }
-        self.events.take_if(|events| !events.log_some(log));
+        self.events.iter_mut().for_each(|events| events.log_some(log));
+        self.events.take_if(|events| events.is_empty());
         let progress = self.source.progress();
         Ok(Progress { done: progress.done.saturating_sub(self.events.is_some().into()), ..progress })
     }

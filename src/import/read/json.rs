@@ -3,12 +3,7 @@
 //! Unlike a deserialiser, it says where a value lies, tells a cut from damage, skips any depth without recursion, and
 //! passes over a field of an unexpected type. Strings are searched for their end and not checked.
 
-use std::{borrow::Cow, cell::RefCell, fmt};
-
-use rustc_hash::FxHashMap;
-use serde::{Deserializer, de::Visitor};
-
-use crate::event::{Micros, Name};
+use super::Raw;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
@@ -144,7 +139,7 @@ impl<'a> Scanner<'a> {
     fn string(&mut self) -> Scan {
         let mut at = self.at + 1;
         loop {
-            at += memchr::memchr2(b'"', b'\n', &self.bytes[at..]).ok_or(Flaw::Short)?;
+            at += quote_or_break(&self.bytes[at..]).ok_or(Flaw::Short)?;
             if self.bytes[at] == b'\n' {
                 return Err(Flaw::Broken);
             }
@@ -165,107 +160,16 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// The bytes of a value. Empty for one that is absent.
-#[derive(Clone, Copy, Default)]
-pub struct Raw<'a>(pub &'a [u8]);
-
-impl<'a> Raw<'a> {
-    /// It is there, and not `null`.
-    pub fn is_set(self) -> bool {
-        !matches!(self.0, b"" | b"null")
-    }
-
-    pub fn is_string(self) -> bool {
-        self.0.starts_with(b"\"")
-    }
-
-    pub fn is_true(self) -> bool {
-        self.word() == b"true"
-    }
-
-    pub fn set(self) -> Option<Self> {
-        self.is_set().then_some(self)
-    }
-
-    pub fn or(self, other: Self) -> Self {
-        self.set().unwrap_or(other)
-    }
-
-    /// A string without its quotes and with its escapes, or any other value as it is.
-    pub fn word(self) -> &'a [u8] {
-        if let [b'"', inner @ .., b'"'] = self.0 { inner } else { self.0 }
-    }
-
-    pub fn fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
-        Scanner::new(self.0).fields(names).unwrap_or([Self::default(); N])
-    }
-
-    pub fn get(self, name: &str) -> Self {
-        self.fields([name])[0]
-    }
-
-    /// Empty for anything but an array.
-    pub fn items(self) -> Vec<Self> {
-        let mut items = Vec::new();
-        _ = Scanner::new(self.0).array(|scanner| scanner.value().map(|item| items.push(item)));
-        items
-    }
-
-    /// A string's text, nothing for `null`, and the JSON of any other value.
-    pub fn text(self) -> Cow<'a, str> {
-        if self.is_string() && self.0.contains(&b'\\') {
-            // As bytes, since programs that cut text short leave halves of surrogate pairs.
-            if let Ok(text) = serde_json::Deserializer::from_slice(self.0).deserialize_bytes(Lossy) {
-                return text.into();
-            }
-        }
-        String::from_utf8_lossy(self.set().unwrap_or_default().word())
-    }
-
-    /// A string that is not empty, as a name that shares its text with recent equals.
-    pub fn name(self) -> Option<Name> {
-        const REMEMBERED: usize = 1024;
-        thread_local!(static NAMES: RefCell<FxHashMap<Box<[u8]>, Name>> = RefCell::default());
-        (self.is_string() && !self.word().is_empty()).then(|| {
-            NAMES.with_borrow_mut(|names| {
-                names.get(self.0).cloned().unwrap_or_else(|| {
-                    if names.len() >= REMEMBERED {
-                        names.clear();
-                    }
-                    names.entry(self.0.into()).or_insert(self.text().into()).clone()
-                })
-            })
-        })
-    }
-
-    /// A number, in quotes or not.
-    pub fn number<T: std::str::FromStr>(self) -> Option<T> {
-        str::from_utf8(self.word()).ok()?.parse().ok()
-    }
-
-    /// A whole number, even if it is written as `12.0`.
-    pub fn count(self) -> Option<u64> {
-        self.number().or_else(|| self.number().map(|float: f64| float as u64))
-    }
-
-    /// An RFC 3339 time, or 0.
-    pub fn time(self) -> Micros {
-        let time = jiff::fmt::temporal::DateTimeParser::new().parse_timestamp(self.set().map_or(&[][..], Self::word));
-        time.ok().and_then(|time| time.as_microsecond().try_into().ok()).unwrap_or_default()
-    }
-}
-
-struct Lossy;
-
-impl Visitor<'_> for Lossy {
-    type Value = String;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned())
+/// Most strings are keys, which end before a vector search has paid for its call.
+#[inline]
+fn quote_or_break(bytes: &[u8]) -> Option<usize> {
+    const ONES: u128 = u128::MAX / 255;
+    let Some((head, rest)) = bytes.split_first_chunk() else { return memchr::memchr2(b'"', b'\n', bytes) };
+    let [quotes, breaks] = [b'"', b'\n'].map(|byte| u128::from_le_bytes(*head) ^ (ONES * u128::from(byte)));
+    // The lowest bit set is in the first byte that is zero in either.
+    match ((quotes.wrapping_sub(ONES) & !quotes) | (breaks.wrapping_sub(ONES) & !breaks)) & (ONES << 7) {
+        0 => memchr::memchr2(b'"', b'\n', rest).map(|at| head.len() + at),
+        found => Some(found.trailing_zeros() as usize / 8),
     }
 }
 

@@ -3,14 +3,16 @@
 use std::{
     cmp::Reverse,
     collections::{BinaryHeap, VecDeque},
+    ops::Range,
     path::PathBuf,
     sync::Arc,
+    thread::{self, JoinHandle},
 };
 
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::{Files, Place, ROUND, STRETCH, Scan, Scanner, Stamp, lines::Lines};
+use super::{Batch, Files, Place, ROUND, STRETCH, Scan, Scanner, Stamp, lines::Lines};
 use crate::{
     event::Micros,
     feed::Progress,
@@ -18,8 +20,8 @@ use crate::{
 };
 
 /// A format with a file of JSON lines for each agent.
-pub trait Transcript: Send {
-    type Line: Send + Sync;
+pub trait Transcript: Send + 'static {
+    type Line: Send;
 
     /// Adds a line with its time, or with 0 if it has none.
     fn parse(scanner: &mut Scanner, place: Place, lines: &mut Vec<(Micros, Self::Line)>) -> Scan;
@@ -48,10 +50,14 @@ pub struct Merge<T: Transcript> {
     transcript: T,
     files: Arc<Files>,
     streams: Vec<Stream<T::Line>>,
+    ahead: Option<JoinHandle<Round<T::Line>>>,
     damaged: u64,
     is_caught_up: bool,
     is_following: bool,
 }
+
+/// What was read from each of some files.
+type Round<L> = Vec<(usize, Result<Batch<(Micros, L)>>)>;
 
 struct Stream<L> {
     path: PathBuf,
@@ -79,7 +85,15 @@ impl<L> Stream<L> {
 
 impl<T: Transcript> Merge<T> {
     pub fn new(transcript: T, files: Arc<Files>) -> Self {
-        Self { transcript, files, streams: Vec::new(), damaged: 0, is_caught_up: true, is_following: false }
+        Self {
+            transcript,
+            files,
+            streams: Vec::new(),
+            ahead: None,
+            damaged: 0,
+            is_caught_up: true,
+            is_following: false,
+        }
     }
 
     fn is_over(&self) -> bool {
@@ -122,14 +136,25 @@ impl<T: Transcript> Merge<T> {
         shares
     }
 
-    fn read(&mut self) -> Result<()> {
-        let (shares, streams) = (self.shares(), &self.streams);
-        let read = |&(file, share): &(usize, u64)| {
-            let Stream { path, stamp, offset, .. } = &streams[file];
-            Lines { path, file: file as u32, len: stamp.len }.read(*offset..offset + share, T::parse)
+    fn round(&self) -> impl FnOnce() -> Round<T::Line> + Send + use<T> {
+        let job = |(file, share): (usize, u64)| {
+            let Stream { path, stamp, offset, .. } = &self.streams[file];
+            (file, path.clone(), stamp.len, *offset..offset + share)
         };
-        let batches: Vec<_> = shares.par_iter().with_max_len(1).map(read).collect();
-        for ((file, _), batch) in shares.into_iter().zip(batches) {
+        let jobs: Vec<_> = self.shares().into_iter().map(job).collect();
+        let read = |(file, path, len, range): (usize, PathBuf, u64, Range<u64>)| {
+            (file, Lines { path: &path, file: file as u32, len }.read(range, T::parse))
+        };
+        move || jobs.into_par_iter().with_max_len(1).map(read).collect()
+    }
+
+    /// Takes in a round, and starts the next so that it is read while this one is applied and folded.
+    fn read(&mut self) -> Result<()> {
+        let round = match self.ahead.take() {
+            Some(ahead) => ahead.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            None => self.round()(),
+        };
+        for (file, batch) in round {
             let (stream, batch) = (&mut self.streams[file], batch?);
             (stream.offset, stream.is_torn) = (batch.end, batch.is_torn);
             self.damaged += batch.damaged;
@@ -137,6 +162,10 @@ impl<T: Transcript> Merge<T> {
                 stream.horizon = if t == 0 { stream.horizon } else { t };
                 stream.lines.push_back((stream.horizon, line));
             }
+        }
+        // One of rayon's own threads must not block on work that needs them.
+        if self.streams.iter().any(|stream| stream.unread() > 0) && rayon::current_thread_index().is_none() {
+            self.ahead = Some(thread::spawn(self.round()));
         }
         Ok(())
     }

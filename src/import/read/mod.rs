@@ -5,12 +5,14 @@ mod files;
 mod json;
 pub mod lines;
 mod merge;
+mod raw;
 mod source;
 mod window;
 
 pub use files::{Files, Part, Stamp, Text, children, file_name};
-pub use json::{Flaw, Raw, Scan, Scanner};
+pub use json::{Flaw, Scan, Scanner};
 pub use merge::{Merge, Pause, Transcript};
+pub use raw::Raw;
 pub use source::Source;
 pub use window::{Place, Window};
 

@@ -28,7 +28,9 @@ impl<'a> Window<'a> {
     pub fn open(path: &'a Path, start: u64, len: u64, limit: u64) -> Result<Self> {
         let file = File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(start)).map(|_| file));
         let file = file.with_context(|| format!("cannot open {}", path.display()))?;
-        let mut window = Self { path, file, start, bytes: Vec::new(), limit };
+        // With room to grow once before it has to move.
+        let bytes = Vec::with_capacity(((len + len / 4).min(limit.saturating_sub(start))) as usize);
+        let mut window = Self { path, file, start, bytes, limit };
         window.extend(len)?;
         Ok(window)
     }
@@ -45,12 +47,12 @@ impl<'a> Window<'a> {
     /// Reads on, in steps that keep the work on a long record linear. False at the limit.
     pub fn grow(&mut self) -> Result<bool> {
         ensure!(self.bytes.len() < LONGEST_RECORD, "a record in {} is longer than 1 GiB", self.path.display());
-        self.extend((self.bytes.len() as u64 / 2).max(16 << 10))
+        self.extend((self.bytes.len() as u64 / 4).max(16 << 10))
     }
 
     fn extend(&mut self, len: u64) -> Result<bool> {
         let len = len.min(self.limit.saturating_sub(self.end()));
-        self.bytes.reserve_exact(len as usize);
+        self.bytes.reserve(len as usize);
         let read = (&self.file).take(len).read_to_end(&mut self.bytes);
         let read = read.with_context(|| format!("cannot read {}", self.path.display()))?;
         ensure!(read as u64 == len, "{} was cut short while it was open", self.path.display());

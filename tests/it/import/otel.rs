@@ -123,6 +123,13 @@ fn parents_that_loop_or_nest_deeply_still_make_a_tree() {
 }
 
 #[test]
+fn a_trace_without_agents_says_so() {
+    let folder = TempDir::new().unwrap();
+    append(&folder.path().join("http.json"), request(&[span(1, 0, "serve")]).to_string());
+    assert_has(&texts(&load(folder.path().join("http.json")), "note")[0], "No span follows the GenAI");
+}
+
+#[test]
 fn a_damaged_span_costs_only_itself() {
     let text = fs::read_to_string(fixture("otel/genai.json")).unwrap().replace(r#""name":"GET","#, r#""name":"GET"#);
     let loaded = load_text(text);
