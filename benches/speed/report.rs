@@ -33,9 +33,9 @@ const SHAPES: [(&str, Shape); 4] = [
         }
     }),
     ("10,000 deep", |w, root| {
-        let chain: Vec<_> =
-            std::iter::successors(Some((root, None)), |it| Some(w.start(Some(it.0)))).take(10_001).collect();
-        chain.into_iter().skip(1).rev().for_each(|run| w.end(run));
+        let mut chain = vec![w.start(Some(root))];
+        (1..10_000).for_each(|depth| chain.push(w.start(Some(chain[depth - 1].0))));
+        chain.into_iter().rev().for_each(|run| w.end(run));
     }),
     ("50,000 turns", |w, root| (0..50_000).for_each(|_| w.turn(root, 20))),
     ("10 MB results", |w, root| (0..10).for_each(|_| w.turn(root, 200_000))),

@@ -177,10 +177,9 @@ impl Side<'_> {
 
     fn call(&self, row: Row) -> Result<Option<Step>> {
         let Some(call) = self.tree.event(row).call.and_then(|call| self.tree.call(call)) else { return Ok(None) };
-        let edit = call.exec.filter(|&exec| matches!(&self.tree.event(exec).kind, Kind::Exec(exec) if exec.edited));
         let result = call.result.map(|row| self.step(Aspect::Result, row)).transpose()?;
         let (tool, result) = (Hash::of(&*call.tool), result.map(|step| (step.row, step.content)));
-        Ok(Some(Step { tool, result, ..self.step(Aspect::Call, edit.unwrap_or(row))? }))
+        Ok(Some(Step { tool, result, ..self.step(Aspect::Call, self.tree.edit(call).unwrap_or(row))? }))
     }
 }
 

@@ -70,7 +70,7 @@ fn deep_nesting_keeps_lines_short() {
     let root = s.start("agent", "0", None);
     (1..2000).fold(root, |parent, depth| s.delegate(parent, "agent", &depth.to_string()));
     let text = shown(&s.load(), LAYOUT);
-    assert!(text.contains("[1999] ? agent [unfinished]  1999") && text.lines().all(|line| line.chars().count() <= 100));
+    assert!(text.contains("[1999] ○ agent [unfinished]  1999") && text.lines().all(|line| line.chars().count() <= 100));
 }
 
 #[test]

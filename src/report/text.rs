@@ -12,7 +12,7 @@ use super::{
 use crate::{
     event::{Body, Status},
     text::{duration, one_line, plural, visible},
-    tree::{CallNode, Finding, Loaded, Node, Row, RunNode, Symptom, Tree},
+    tree::{CallNode, Finding, Loaded, Node, Row, RunNode, Tree},
 };
 
 /// A run with more calls than this lists its first failures, and the rest as one line.
@@ -138,7 +138,7 @@ impl<'a> Report<'a> {
     }
 
     fn call(&mut self, guides: &str, call: &CallNode) -> Result<()> {
-        let edit = words::edit(self.tree, call);
+        let edit = self.tree.edit(call);
         let arguments = words::arguments(&self.body(edit.unwrap_or(call.life.start())), self.page.layout.width);
         let marks = [(edit.is_some(), "edited"), (call.again.is_some(), "again")];
         self.node(guides, Node::Call(call.id), (Tone::Plain, &call.tool), marks, &arguments, Default::default())
@@ -184,12 +184,10 @@ impl<'a> Report<'a> {
     }
 
     fn findings(&mut self) -> Result<()> {
-        let mut findings: Vec<_> = self.tree.findings().all().collect();
+        let findings = words::findings(self.tree);
         if findings.is_empty() {
             return Ok(());
         }
-        // Plain errors are the commonest and say the least, so they are the first to be left out.
-        findings.sort_by_key(|finding| finding.symptom == Symptom::Error);
         self.page.heading("Findings", &[])?;
         let shown = self.page.limit(findings.len(), MOST_FINDINGS);
         findings[..shown].iter().try_for_each(|finding| self.finding(finding))?;
@@ -202,11 +200,8 @@ impl<'a> Report<'a> {
         let more = if shown < rows.len() { format!(" and {} more", rows.len() - shown) } else { String::new() };
         let (message, evidence) = (one_line(&finding.message, 400), format!("  seq {}{more}", seqs.join(", ")));
         self.page.line(&[(Tone::Warning, "! "), (Tone::Plain, &message), (Tone::Muted, &evidence)])?;
-        let quotes = self.tree.status_of(rows[0]).is_some_and(Status::is_error) && finding.symptom != Symptom::CutOff;
-        match quotes.then(|| one_line(&self.body(rows[0]).text, self.page.layout.width)) {
-            Some(text) if !text.is_empty() => self.page.row(&[(Tone::Muted, &format!("  {text}"))], Tone::Plain, &[]),
-            _ => Ok(()),
-        }
+        let quote = words::quote(self.loaded, finding, self.page.layout.width);
+        quote.map_or(Ok(()), |quote| self.page.row(&[(Tone::Muted, &format!("  {quote}"))], Tone::Plain, &[]))
     }
 
     fn answer(&mut self) -> Result<()> {

@@ -3,18 +3,21 @@
 use crate::{
     event::{Body, Decided, Decider, Kind, Micros, Mode, Status, Verdict},
     text::{count, dollars, duration, one_line, plural},
-    tree::{CallNode, Loaded, Node, Row, RunNode, Totals, Tree},
+    tree::{Finding, Loaded, Node, RunNode, Symptom, Totals, Tree},
 };
 
 pub fn glyph(status: Status) -> &'static str {
-    match (status, status.coarse()) {
-        (Status::Running, _) => "●",
-        (Status::Held, _) => "◆",
-        (Status::HandedOff, _) => "↪",
-        (_, Status::Done) => "✓",
-        (_, Status::Failed) => "✗",
-        (_, Status::Cancelled) => "⊘",
-        _ => "?",
+    match status {
+        Status::Running => "●",
+        Status::Held => "◆",
+        Status::Done => "✓",
+        Status::Answered => "✎",
+        Status::HandedOff => "»",
+        Status::Denied => "⊘",
+        Status::Cancelled | Status::Stopped => "■",
+        Status::Unfinished => "○",
+        Status::Missing | Status::Unknown => "?",
+        _ => "✗",
     }
 }
 
@@ -55,11 +58,6 @@ pub fn time_taken(tree: &Tree, node: Node) -> Option<Micros> {
     end.filter(|_| start > 0 && status(tree, node) != Status::Missing).map(|end| end - start)
 }
 
-/// The row with a call's arguments, if they are not those that the model wrote.
-pub fn edit(tree: &Tree, call: &CallNode) -> Option<Row> {
-    call.exec.filter(|&row| matches!(&tree.event(row).kind, Kind::Exec(exec) if exec.edited))
-}
-
 pub fn title(tree: &Tree) -> Option<String> {
     tree.header().map(|header| name(&header.title)).filter(|title| !title.is_empty())
 }
@@ -96,6 +94,20 @@ pub fn caveats(Loaded { tree, bodies, damaged }: &Loaded) -> Vec<String> {
         (*damaged > 0).then(|| format!("{} skipped", plural(*damaged, "damaged line"))),
     ];
     caveats.into_iter().flatten().filter(|caveat| !caveat.is_empty()).collect()
+}
+
+/// Plain errors are the commonest findings and say the least, so they come last.
+pub fn findings(tree: &Tree) -> Vec<&Finding> {
+    let mut findings: Vec<_> = tree.findings().all().collect();
+    findings.sort_by_key(|finding| finding.symptom == Symptom::Error);
+    findings
+}
+
+/// The start of the error that a finding is about.
+pub fn quote(Loaded { tree, bodies, .. }: &Loaded, finding: &Finding, width: usize) -> Option<String> {
+    let row = finding.rows[0];
+    let is_error = tree.status_of(row).is_some_and(Status::is_error) && finding.symptom != Symptom::CutOff;
+    is_error.then(|| one_line(&bodies.shown(tree.entry(row).body).text, width)).filter(|quote| !quote.is_empty())
 }
 
 pub fn decision(decided: &Decided) -> String {

@@ -103,6 +103,11 @@ impl Tree {
         self.calls.get(&id)
     }
 
+    /// The row with a call's arguments, if they are not those that the model wrote.
+    pub fn edit(&self, call: &CallNode) -> Option<Row> {
+        call.exec.filter(|&row| matches!(&self.event(row).kind, Kind::Exec(exec) if exec.edited))
+    }
+
     pub fn exchange(&self, id: RequestId) -> Option<&Exchange> {
         self.exchanges.get(&id)
     }

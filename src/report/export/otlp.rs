@@ -103,7 +103,7 @@ impl Tracer<'_> {
         if let Kind::Call(event) = &tree.event(start).kind {
             span.text("gen_ai.tool.call.id", event.id.as_deref().unwrap_or_default());
         }
-        let edit = words::edit(tree, call);
+        let edit = tree.edit(call);
         span.text("gen_ai.tool.call.arguments", self.loaded.body(edit.unwrap_or(start))?.argument_text());
         span.flag("bough.edited", edit.is_some());
         let result = call.result.map(|row| self.loaded.body(row)).transpose()?.unwrap_or_default().text;

@@ -31,6 +31,7 @@ struct Overview {
 #[derive(Serialize)]
 struct Finding {
     message: String,
+    quote: Option<String>,
     nodes: Vec<usize>,
 }
 
@@ -58,8 +59,9 @@ fn data(loaded: &Loaded, out: &mut dyn Write) -> Result<()> {
         write!(out, "{}{}", if at == 0 { "" } else { ",\n" }, serde_json::to_string(&node)?)?;
     }
     let nodes = |rows: &mut dyn Iterator<Item = Row>| rows.filter_map(|row| node_of_row.get(&row).copied()).collect();
-    let findings = tree.findings().all().map(|finding| Finding {
+    let findings = words::findings(tree).into_iter().map(|finding| Finding {
         message: visible(&finding.message).into(),
+        quote: words::quote(loaded, finding, LAYOUT.width),
         nodes: nodes(&mut finding.rows.iter().copied()),
     });
     let mut spending = Vec::new();

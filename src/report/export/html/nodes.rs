@@ -155,7 +155,7 @@ impl<'a> Drawer<'a> {
     fn call(&self, call: &CallNode) -> Result<Node> {
         let (start, status) = (call.life.start(), words::status(self.tree, Id::Call(call.id)));
         let mut node = self.node("tool", &call.tool, status, start, call.result);
-        let edit = words::edit(self.tree, call);
+        let edit = self.tree.edit(call);
         let ran = self.loaded.body(edit.unwrap_or(start))?;
         node.summary = words::arguments(&ran, SUMMARY);
         node.fact("Run again", if call.again.is_some() { "by hand; no model saw this result" } else { "" });

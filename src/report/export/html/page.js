@@ -198,8 +198,9 @@ function details() {
 
 function findings() {
   if (!overview.findings.length) return [make("p", "muted", "No symptom was found.")];
-  return overview.findings.slice(0, 2000).map(({ message, nodes: evidence }) => make("p", "",
+  return overview.findings.slice(0, 2000).map(({ message, quote, nodes: evidence }) => make("p", "",
     make("b", "flag", "! "), message, evidence.length > 1 && make("span", "muted", ` ×${evidence.length}`), make("br"),
+    quote && make("span", "muted", quote, make("br")),
     ...evidence.slice(0, MOST_LINKS).map((at) => link(nodes[at], "button", `${nodes[at].name}, seq ${nodes[at].seq}`))));
 }
 
