@@ -124,17 +124,14 @@ pub fn run() {
         record(&path, agents, fan, calls, 40);
         seek_and_search(&mut Screen::open(&path), shape);
     }
-    report(
-        "first frame of the real binary: 1,000,000 events",
-        median(11, || _ = launch(&[path.to_str().unwrap()], None)),
-    );
+    report("first frame of the real binary: 1,000,000 events", first_frame(&[path.to_str().unwrap()]));
 
     record(&path, 1, 1, 3, 10 << 20);
     let mut screen = Screen::open(&path);
     report("10 MB result: select it", median(1, || screen.press("G")));
     report("10 MB result: a frame while scrolling", median(101, || screen.press("3j")));
     report("10 MB result: go to its end", median(1, || screen.press("G")));
-    report("first frame of the real binary: demo", median(11, || _ = launch(&[], None)));
+    report("first frame of the real binary: demo", first_frame(&[]));
     report("CPU time in 3 s of idling", launch(&[path.to_str().unwrap()], Some(Duration::from_secs(3))));
 }
 
@@ -151,7 +148,13 @@ fn seek_and_search(screen: &mut Screen, shape: &str) {
     report(&format!("1,000,000 events, {shape}: wait for a key meanwhile, 95th"), slices[slices.len() * 95 / 100]);
 }
 
-/// Runs `bough open FILE`, or the demo, until its first frame. With `idle`, returns the CPU time used in that long.
+fn first_frame(file: &[&str]) -> Duration {
+    let mut times: Vec<_> = (0..21).map(|_| launch(file, None)).collect();
+    times.sort();
+    times[10]
+}
+
+/// Runs `bough open FILE`, or the demo. Returns the time to its first frame, or the CPU time used while `idle`.
 fn launch(file: &[&str], idle: Option<Duration>) -> Duration {
     let (home, mut command) = (tempfile::tempdir().unwrap(), CommandBuilder::new(env!("CARGO_BIN_EXE_bough")));
     command.arg(if file.is_empty() { "demo" } else { "open" });
@@ -159,6 +162,7 @@ fn launch(file: &[&str], idle: Option<Duration>) -> Duration {
     command.env_clear();
     command.env("HOME", home.path());
     let pty = native_pty_system().openpty(PtySize { rows: 60, cols: 200, ..PtySize::default() }).unwrap();
+    let launched = Instant::now();
     let (mut child, mut output) = (pty.slave.spawn_command(command).unwrap(), pty.master.try_clone_reader().unwrap());
     drop(pty.slave);
     let (mut seen, mut bytes) = (Vec::new(), [0; 1 << 16]);
@@ -168,7 +172,7 @@ fn launch(file: &[&str], idle: Option<Duration>) -> Duration {
         seen.extend(&bytes[..len]);
     }
     let pid = child.process_id().unwrap();
-    let used = idle.map_or(Duration::ZERO, |idle| {
+    let used = idle.map_or(launched.elapsed(), |idle| {
         thread::spawn(move || std::io::copy(&mut output, &mut std::io::sink()));
         thread::sleep(Duration::from_secs(2));
         let before = cpu_time(pid);

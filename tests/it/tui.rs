@@ -86,6 +86,14 @@ fn the_time_cursor_shows_the_tree_as_it_was() {
 }
 
 #[test]
+fn a_delegation_that_had_not_started_was_a_call() {
+    let mut stage = recording();
+    stage.press(":4\r").shows(&["PAST #4", "● researcher  Weather", "arguments", "1.3k tokens"]).lacks("told ");
+    (100..200).for_each(|_| stage.think(1, "More."));
+    stage.press(":300\r").shows(&["123k tokens", "$0.19"]);
+}
+
+#[test]
 fn playback_follows_the_clock_and_skips_silence() {
     let mut stage = recording();
     stage.keys_every(0, " ").wait(450).shows(&["PLAY 1x", "→ researcher"]).lacks("booker");

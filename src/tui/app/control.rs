@@ -9,10 +9,10 @@ use crate::{
     text::{count, plural},
     tree::Node,
     tui::{
-        detail::Writer,
+        detail::{self, Writer},
         doc::{Doc, Format, Link},
         form::Form,
-        page::Topic,
+        page::{Page, Topic},
         source::{name, tool},
         view::{Item, Pane, Subject},
     },
@@ -174,7 +174,7 @@ impl App {
         }
         let view = &*self.view()?;
         if view.focus == Pane::Output {
-            crate::tui::detail::output(&mut doc, &view.source, usize::MAX);
+            detail::output(&mut doc, &view.source, usize::MAX);
         } else {
             doc.format.is_exact = view.is_raw;
             Writer::new(view, &view.moment(), view.clock(now)).write(&mut doc);
@@ -207,7 +207,7 @@ impl App {
             self.view()?;
         }
         let was_open = self.page.take().is_some_and(|page| page.topic == topic);
-        self.page = (!was_open).then(|| crate::tui::page::Page::new(topic));
+        self.page = (!was_open).then(|| Page::new(topic));
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     tui::{
         form::Form,
         keys::Action,
-        view::{Draft, Pane, Subject},
+        view::{Draft, Pane, Subject, is_open},
     },
 };
 
@@ -123,7 +123,7 @@ impl App {
     /// Keeps an edit for the card to show. Only an approval sends it.
     pub(super) fn keep_draft(&mut self, hold: HoldId, draft: Draft) -> Result<()> {
         let view = self.view()?;
-        ensure!(crate::tui::view::is_open(&view.source.tree, hold), "this is no longer held");
+        ensure!(is_open(&view.source.tree, hold), "this is no longer held");
         let original = view.source.body(view.held(hold).context("this is no longer held")?.0);
         let is_unchanged = match &draft {
             Draft::Arguments(edited) => original.arguments.as_ref().is_some_and(|it| it.members() == edited.members()),

@@ -9,9 +9,8 @@ use crate::{
     tree::{CallNode, Node},
     tui::{
         doc::Doc,
-        source::tool,
+        source::{Source, gist, tool},
         theme::{self, FAILED, MUTED, PLAIN},
-        view::Item,
     },
 };
 
@@ -88,16 +87,15 @@ impl Writer<'_> {
         }
     }
 
-    pub(super) fn group(&self, doc: &mut Doc, group: Item) {
-        let outline = &self.view.outline;
-        let members = outline.position(group).map_or(&[][..], |at| outline.members(&outline.branches[at]));
+    pub(super) fn group(&self, doc: &mut Doc, first: CallId) {
+        let members = self.view.outline.groups.get(&first).map_or(&[][..], |group| &group.calls);
         doc.text(&tally(self.source, members), MUTED);
         for call in members.iter().filter_map(|&id| self.source.tree.call(id)) {
             if doc.is_full() || doc.format.glance.is_some_and(|height| doc.lines.len() >= height) {
                 return;
             }
-            let ((glyph, style), gist) = (theme::status(call.life.last()), self.source.body(call.life.start()));
-            let gist = gist.arguments.as_ref().map(crate::tui::source::gist).unwrap_or_default();
+            let ((glyph, style), body) = (theme::status(call.life.last()), self.source.body(call.life.start()));
+            let gist = body.arguments.as_ref().map(gist).unwrap_or_default();
             let gist = one_line(&gist, doc.format.width.saturating_sub(tool(call).len() + 4));
             doc.flow(2, [(glyph, style), (" ", PLAIN), (&tool(call), PLAIN), ("  ", PLAIN), (&gist, MUTED)]);
         }
@@ -105,7 +103,7 @@ impl Writer<'_> {
 }
 
 /// `Read ×12, Bash ×3`, from the first few hundred calls.
-pub fn tally(source: &crate::tui::source::Source, calls: &[CallId]) -> String {
+pub fn tally(source: &Source, calls: &[CallId]) -> String {
     const COUNTED: usize = 300;
     let mut counts = IndexMap::<&str, usize>::new();
     for call in calls.iter().take(COUNTED).filter_map(|&id| source.tree.call(id)) {

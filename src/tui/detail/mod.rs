@@ -7,6 +7,8 @@ mod run;
 
 pub use call::tally;
 pub use card::{choices, stage_word};
+use std::rc::Rc;
+
 use ratatui::style::Style;
 
 use super::{
@@ -16,9 +18,9 @@ use super::{
     view::{Item, Scope, Subject, View},
 };
 use crate::{
-    event::{Json, Kind, Micros, Mode, Status, Usage},
+    event::{Body, Json, Kind, Micros, Mode, Status, Usage},
     text::{count, duration},
-    tree::{Moment, Node, Row},
+    tree::{Moment, Node, Row, Totals},
 };
 
 /// What a document is written from.
@@ -55,7 +57,7 @@ impl<'a> Writer<'a> {
             Subject::Nothing => self.nothing(doc),
             _ if doc.format.is_exact => self.exact(doc),
             Subject::Event(row) => self.event(doc, row),
-            Subject::Item(group @ Item::Calls(_)) => self.group(doc, group),
+            Subject::Item(Item::Calls(first)) => self.group(doc, first),
             Subject::Item(Item::Node(Node::Run(run))) if self.view.story.scope == Scope::Saw(run) => {
                 tree.run(run).into_iter().for_each(|run| self.conversation(doc, run));
             }
@@ -104,7 +106,7 @@ impl<'a> Writer<'a> {
                 if !body().text.is_empty() {
                     doc.section("why", 1, |doc| doc.text(&body().text, PLAIN));
                 }
-                self.figures(doc, "total", &self.moment.totals());
+                self.figures(doc, "total", &self.source.totals(self.moment));
                 let answer = self.source.tree.answer().map(|row| self.source.body(row));
                 answer.into_iter().for_each(|answer| words(doc, "answer", &answer.text));
             }
@@ -138,7 +140,7 @@ impl<'a> Writer<'a> {
             return Some(request);
         }
         let mut bodies = self.rows().into_iter().rev().map(|row| self.source.body(row));
-        let value = |body: std::rc::Rc<crate::event::Body>| {
+        let value = |body: Rc<Body>| {
             let text = Some(body.text.clone()).filter(|text| !text.is_empty());
             text.or_else(|| body.arguments.as_ref().map(Json::to_string))
         };
@@ -159,7 +161,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn figures(&self, doc: &mut Doc, label: &str, totals: &crate::tree::Totals) {
+    fn figures(&self, doc: &mut Doc, label: &str, totals: &Totals) {
         let Some(usage) = totals.tokens() else { return };
         let cost = match totals.cost_text() {
             cost if cost == "?" => "price unknown".into(),

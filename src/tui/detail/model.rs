@@ -3,11 +3,11 @@
 use super::{Writer, headline, model_name, tokens, when};
 use crate::{
     event::{Input, ItemId, Kind, Protocol, RequestId, Response, Status},
-    text::{count, dollars, duration, plural},
+    text::{count, dollars, duration, one_line, plural},
     tree::{Row, RunNode},
     tui::{
         doc::Doc,
-        source::tool,
+        source::{gist, tool},
         theme::{ACCENT, ASIDE, FAILED, MUTED, PLAIN, STRONG},
     },
     wire::{self, Part, Role},
@@ -87,9 +87,9 @@ impl Writer<'_> {
         let Some(settings) = read(input.settings) else { return };
         let (system, tools) = (input.system.and_then(read), input.tools.and_then(read));
         let request = wire::Request { protocol: input.protocol, settings, system, tools, messages: Vec::new() };
-        doc.field("settings", |doc| doc.flow(0, [(crate::tui::source::gist(&request.settings), MUTED)]));
+        doc.field("settings", |doc| doc.flow(0, [(gist(&request.settings), MUTED)]));
         for (index, spec) in request.tool_specs().iter().enumerate() {
-            let about = crate::text::one_line(&spec.description, 200);
+            let about = one_line(&spec.description, 200);
             doc.field(if index == 0 { "tools" } else { "" }, |doc| {
                 doc.flow(2, [(&*spec.name, PLAIN), ("  ", PLAIN), (&about, MUTED)]);
             });

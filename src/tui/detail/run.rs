@@ -34,7 +34,7 @@ impl Writer<'_> {
     }
 
     fn about_run(&self, doc: &mut Doc, run: &RunNode) {
-        let (node, own, subtree) = (Node::Run(run.id), self.moment.own(run), self.moment.subtree(run));
+        let (node, own, subtree) = (Node::Run(run.id), self.moment.own(run), self.source.subtree(run, self.moment));
         let is_short = doc.format.glance.is_some_and(|height| height < 10);
         let parent = run.link.and_then(|link| self.source.tree.run(link.parent)).map(name).unwrap_or_default();
         let counted = |n: u32, noun| when(n > 0, &plural(n, noun));
@@ -67,8 +67,7 @@ impl Writer<'_> {
 
     fn told(&self, doc: &mut Doc, run: &RunNode, among: usize) {
         let tree = &self.source.tree;
-        let is_message = |&&row: &&Row| self.moment.has(row) && matches!(tree.event(row).kind, Kind::Message(_));
-        let mut messages = run.rows.iter().filter(is_message);
+        let mut messages = self.source.messages.get(&run.id).into_iter().flatten().filter(|&&row| self.moment.has(row));
         let later: Vec<_> = match doc.format.glance {
             Some(_) => messages.next_back().into_iter().collect(),
             None => messages.collect(),

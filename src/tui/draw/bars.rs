@@ -52,16 +52,15 @@ pub fn inset(area: Rect) -> Rect {
     Rect { x: area.x + 1, width: area.width.saturating_sub(2), ..area }
 }
 
-pub fn header(app: &App, scene: Option<&Scene>, area: Rect, buffer: &mut Buffer) {
+pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
     let mut sides = [vec![part(6, "bough", KEY)], Vec::new()];
     if let Some(view) = app.views.get(app.current).filter(|_| app.picker.is_none()) {
         let title = one_line(&view.source.title(), usize::from(area.width) / 4);
         sides[0].extend([part(4, title, STRONG), Some((0, state(view).into()))]);
         sides[0].extend(labels(&view.source));
-        let moment = view.moment();
-        let moment = scene.map_or(&moment, |scene| scene.moment);
-        sides[0].extend(counts(view, moment.totals().errors));
-        sides[1].extend(figures(view, moment.totals(), view.clock(app.now)));
+        let totals = view.source.totals(&view.moment());
+        sides[0].extend(counts(view, totals.errors));
+        sides[1].extend(figures(view, totals, view.clock(app.now)));
     }
     let others = app.views.iter().enumerate().filter(|&(at, _)| at != app.current || app.picker.is_some());
     let held: u32 =

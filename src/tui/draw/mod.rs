@@ -75,13 +75,12 @@ pub fn frame(app: &mut App, buffer: &mut Buffer) -> Areas {
         overlay::notice(app, &mut body, footer, buffer) | overlay::draw(app, &mut body, footer, is_boxed, buffer);
     if app.page.is_some() {
         areas.panes = [page(app, body, is_boxed, buffer); 4];
-        bars::header(app, None, header, buffer);
     } else if let Some(picker) = &mut app.picker {
         areas.panes = [picker::draw(picker, app.now, body, is_boxed, buffer); 4];
-        bars::header(app, None, header, buffer);
     } else {
-        panes(app, header, body, &mut areas, buffer);
+        panes(app, body, &mut areas, buffer);
     }
+    bars::header(app, header, buffer);
     if !is_footer_taken {
         hints::footer(app, &areas, footer, buffer);
     }
@@ -108,7 +107,7 @@ fn below<K: PartialEq>(reading: &Reading<K>) -> Line<'static> {
     reading.below().map(|lines| Line::styled(format!("↓ {lines} more"), MUTED)).unwrap_or_default()
 }
 
-fn panes(app: &mut App, header: Rect, mut body: Rect, areas: &mut Areas, buffer: &mut Buffer) {
+fn panes(app: &mut App, mut body: Rect, areas: &mut Areas, buffer: &mut Buffer) {
     let (now, has_overlay) = (app.now, app.overlay.is_some());
     let Some(view) = app.views.get_mut(app.current) else { return };
     view.source.begin_frame();
@@ -130,7 +129,6 @@ fn panes(app: &mut App, header: Rect, mut body: Rect, areas: &mut Areas, buffer:
     areas.card = details::draw(&scene, &plan, &mut reading, has_overlay, buffer);
     let tops = (tree::draw(&scene, &plan, buffer), events::draw(&scene, &plan, buffer));
     areas.time = bars::time(&scene, time, buffer);
-    bars::header(app, Some(&scene), header, buffer);
     areas.scale = scene.scale;
 
     let view = &mut app.views[app.current];

@@ -10,15 +10,15 @@ use tui_tree_widget::{Tree as TreeWidget, TreeItem, TreeState};
 
 use super::{Plan, Scene, pane};
 use crate::{
-    event::{CallId, Micros, Status},
+    event::{CallId, Kind, Micros, Status},
     text::{clip, duration, plural},
-    tree::{CallNode, Node, RunNode},
+    tree::{CallNode, Node, Row, RunNode},
     tui::{
         detail::tally,
         doc::{cells, pad},
         source::{name, tool},
         theme::{self, ACCENT, FAILED, HELD, MUTED, PLAIN, STRONG},
-        view::{Branch, Item, Pane, Scope, Sort},
+        view::{Branch, Group, Item, Pane, Scope, Sort},
     },
 };
 
@@ -124,7 +124,7 @@ fn row(scene: &Scene, branch: &Branch, base: usize, columns: &Columns) -> Line<'
     let entry = match branch.item {
         Item::Node(Node::Run(run)) => tree.run(run).map(|run| of_run(scene, run, branch.is_open == Some(false))),
         Item::Node(Node::Call(call)) => tree.call(call).map(|call| of_call(scene, call)),
-        Item::Calls(_) => Some(of_calls(scene, scene.view.outline.members(branch))),
+        Item::Calls(first) => scene.view.outline.groups.get(&first).map(|group| of_calls(scene, group)),
     };
     let Entry { glyph, name, summary, remark, figures, changes, is_replayed } = entry.unwrap_or_default();
     let indent = "  ".repeat((branch.depth as usize - base).min(columns.label / 5));
@@ -171,7 +171,7 @@ fn outcome(scene: &Scene, node: Node) -> Option<Span<'static>> {
 
 fn of_run(scene: &Scene, run: &RunNode, is_folded: bool) -> Entry {
     let (source, node) = (&scene.view.source, Node::Run(run.id));
-    let (own, subtree) = (scene.moment.own(run), scene.moment.subtree(run));
+    let (own, subtree) = (scene.moment.own(run), source.subtree(run, scene.moment));
     let is_again = run.call().and_then(|call| source.tree.call(call)).is_some_and(|call| call.again.is_some());
     let edges = [(run.link.is_some_and(|link| link.handoff), "↪ "), (run.link.is_some_and(|link| link.guess), "? ")];
     let edges = edges.into_iter().chain([(is_again, "↻ ")]).filter(|edge| edge.0);
@@ -196,7 +196,7 @@ fn of_run(scene: &Scene, run: &RunNode, is_folded: bool) -> Entry {
 
 fn of_call(scene: &Scene, call: &CallNode) -> Entry {
     let (source, node) = (&scene.view.source, Node::Call(call.id));
-    let is_edit = |&row: &u32| matches!(&source.tree.event(row).kind, crate::event::Kind::Exec(exec) if exec.edited);
+    let is_edit = |&row: &Row| matches!(&source.tree.event(row).kind, Kind::Exec(exec) if exec.edited);
     let edit = call.exec.filter(|&row| scene.moment.has(row)).filter(is_edit);
     let again = call.again.map(|_| Span::styled("↻ ", ACCENT));
     Entry {
@@ -207,11 +207,10 @@ fn of_call(scene: &Scene, call: &CallNode) -> Entry {
     }
 }
 
-fn of_calls(scene: &Scene, calls: &[CallId]) -> Entry {
-    let tree = &scene.view.source.tree;
+fn of_calls(scene: &Scene, group: &Group) -> Entry {
+    let (tree, calls, errors) = (&scene.view.source.tree, &group.calls, group.errors);
     let interval = |call: Option<&CallId>| scene.moment.interval(Node::Call(*call?));
     let (from, to) = (interval(calls.first()).map(|it| it.0), interval(calls.last()).and_then(|it| it.1));
-    let errors = scene.view.outline.errors_among(calls[0]);
     let failed = (errors > 0).then(|| Span::styled(format!(" ✗{errors}"), FAILED));
     Entry {
         glyph: ("·", MUTED),

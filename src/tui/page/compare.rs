@@ -2,7 +2,7 @@
 
 use crate::{
     compare::{self, Aspect, Change, Comparison, Line, Pair, Side},
-    event::Micros,
+    event::{Micros, Status},
     text::{dollars, duration, one_line, plural},
     tree::{Node, Totals},
     tui::{
@@ -14,6 +14,7 @@ use crate::{
 
 /// A longer text is compared by an excerpt around its first difference.
 const LONGEST_WHOLE: usize = 8 * 1024;
+const LABEL: usize = 11;
 
 pub fn write(doc: &mut Doc, sources: [&Source; 2]) {
     if sources.iter().any(|source| source.is_loading()) {
@@ -46,7 +47,7 @@ pub fn write(doc: &mut Doc, sources: [&Source; 2]) {
 
 fn overview(doc: &mut Doc, source: &Source) {
     let (tree, file) = (&source.tree, source.path().file_name().unwrap_or_default().to_string_lossy());
-    let status = if source.is_busy() { crate::event::Status::Running } else { tree.status() };
+    let status = if source.is_busy() { Status::Running } else { tree.status() };
     let (glyph, style) = theme::status(status);
     let mode = tree.header().map(|header| format!("{:?}", header.mode).to_lowercase()).unwrap_or_default();
     let file = one_line(&file, doc.format.width.saturating_sub(mode.len() + 4));
@@ -125,5 +126,3 @@ impl Pairs<'_> {
         });
     }
 }
-
-const LABEL: usize = 11;

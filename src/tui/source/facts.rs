@@ -1,15 +1,16 @@
 //! Small questions about a run that several panes ask.
 
-use super::Source;
+use super::{CHECKPOINT, Source};
 use crate::{
     event::{Kind, Micros, Mode, RequestId, RunId, Stage, Status},
     text::{one_line, plural},
-    tree::{CallNode, Moment, Node, Row, RunNode},
+    tree::{CallNode, Moment, Node, Row, RunNode, Totals},
 };
 
 /// How far back a run's calls are searched for open ones.
 const RECENT_CALLS: usize = 256;
 const LONGEST_NAME: usize = 80;
+const LONGEST_PATH: usize = 64;
 
 /// What a running agent is waiting for.
 pub struct Wait {
@@ -46,9 +47,31 @@ impl Source {
         title.unwrap_or_else(|| self.path().file_name().unwrap_or_default().to_string_lossy().into())
     }
 
+    /// As [`Moment::totals`], without visiting every run.
+    pub fn totals(&self, moment: &Moment) -> Totals {
+        if moment.is_present() {
+            return *self.tree.totals();
+        }
+        let passed = (0..self.checkpoints.len()).take_while(|at| moment.has((at * CHECKPOINT) as Row)).count() - 1;
+        let (mut totals, since) =
+            (self.checkpoints[passed], ((passed * CHECKPOINT) as Row..).take_while(|&row| moment.has(row)));
+        since.filter_map(|row| Totals::of(self.tree.event(row))).for_each(|added| totals.add(&added));
+        totals
+    }
+
+    /// As [`Moment::subtree`], which visits every run and is left for the runs that need it.
+    pub fn subtree(&self, run: &RunNode, moment: &Moment) -> Totals {
+        match run.children[..] {
+            [] => moment.own(run),
+            _ if run.subtree == *self.tree.totals() => self.totals(moment),
+            _ => moment.subtree(run),
+        }
+    }
+
     /// `manager › booker`.
     pub fn path_of(&self, run: RunId) -> String {
-        let mut names: Vec<_> = self.tree.lineage(run).map(name).collect();
+        let mut names: Vec<_> = self.tree.lineage(run).take(LONGEST_PATH).map(name).collect();
+        names.extend(self.tree.run(run).filter(|run| run.depth as usize >= LONGEST_PATH).map(|_| "…".into()));
         names.reverse();
         names.join(" › ")
     }

@@ -22,10 +22,12 @@ pub use timeline::{Scale, Timeline};
 use tokio::sync::mpsc::error::TryRecvError;
 
 use crate::{
-    event::{Bodies, Body, Command, Entry, Kind, Micros, RequestId, Status},
+    event::{Bodies, Body, Command, Entry, Kind, Micros, RequestId, RunId, Status},
     feed::{Feed, Outputs, Progress, Update},
-    tree::{Row, Tree},
+    tree::{Row, Totals, Tree},
 };
+
+const CHECKPOINT: usize = 256;
 
 /// Something that the operator should hear of.
 pub enum News {
@@ -53,6 +55,10 @@ pub struct Source {
     /// Changes with every update.
     pub revision: u64,
     pub news: Vec<News>,
+    /// The rows where each run was spoken to.
+    pub messages: FxHashMap<RunId, Vec<Row>>,
+    /// The whole tree's totals before every [`CHECKPOINT`]th row.
+    checkpoints: Vec<Totals>,
     feed: Feed,
     is_closed: bool,
     /// The rest of a batch that was too large for one slice of time.
@@ -77,6 +83,8 @@ impl Source {
             nodes: 0,
             revision: 0,
             news: Vec::new(),
+            messages: FxHashMap::default(),
+            checkpoints: Vec::new(),
             feed,
             is_closed: false,
             unfolded: Vec::new().into_iter(),
@@ -198,6 +206,9 @@ impl Source {
 
     fn push(&mut self, entry: Entry) {
         let was_live = self.is_live();
+        if self.tree.entries().len().is_multiple_of(CHECKPOINT) {
+            self.checkpoints.push(*self.tree.totals());
+        }
         let row = self.tree.push(entry);
         self.lanes.push(&self.tree, row);
         self.timeline.push(&self.tree, row);
@@ -215,6 +226,7 @@ impl Source {
         match &event.kind {
             Kind::Start(start) => self.nodes += usize::from(start.link.is_none_or(|link| link.call.is_none())),
             Kind::Call(_) => self.nodes += 1,
+            Kind::Message(_) => event.run.into_iter().for_each(|run| self.messages.entry(run).or_default().push(row)),
             Kind::Request(request) => {
                 self.in_flight += 1;
                 self.is_scripted |= is_scripted(&request.model);

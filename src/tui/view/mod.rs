@@ -1,14 +1,16 @@
 //! What the operator is looking at in one source: the selection, the moment, and what is narrowed or folded.
 
 mod outline;
+mod siblings;
 mod story;
 mod travel;
 
 use std::{path::PathBuf, time::Instant};
 
 use outline::Setting;
-pub use outline::{Branch, Item, Outline, Sort};
+pub use outline::{Branch, Group, Item, Outline};
 use rustc_hash::FxHashMap;
+pub use siblings::Sort;
 pub use story::{Scope, Story, is_open};
 use travel::{Playback, Search};
 
@@ -144,16 +146,9 @@ impl View {
 
     /// Brings the tree's rows up to date, and has a new subject read from its top.
     pub fn refresh(&mut self) {
-        let (moment, selected) = (self.source.tree.at(self.cursor.unwrap_or(Row::MAX)), self.item());
-        let (turns, is_crowded) = (&self.source.timeline.turns, self.source.nodes > self.tree_height);
-        self.outline.refresh(&Setting {
-            moment: &moment,
-            cursor: self.cursor,
-            story: &self.story,
-            turns,
-            is_crowded,
-            selected,
-        });
+        let (row, selected) = (self.cursor.unwrap_or(Row::MAX), self.item());
+        let is_crowded = self.source.nodes > self.tree_height;
+        self.outline.refresh(&Setting { source: &self.source, story: &self.story, row, is_crowded, selected });
         let subject = self.subject();
         if std::mem::replace(&mut self.described, subject) != subject {
             self.details.rewind();

@@ -1,17 +1,21 @@
 //! The tree as a flat list of the rows that are not folded away.
 
-use std::{cmp::Reverse, ops::Range};
+use std::cell::Cell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Scope, Story};
+use super::{
+    Scope, Story,
+    siblings::{Sibling, Siblings, Sort},
+};
 use crate::{
-    event::{CallId, RunId, Status},
-    tree::{Moment, Node, Row, RunNode},
+    event::{CallId, RunId},
+    tree::{Node, Row},
+    tui::source::Source,
 };
 
-/// Fewer finished calls in a row than this are not worth folding.
-const SMALLEST_GROUP: usize = 3;
+/// Fewer finished calls in a row than this are not worth folding, and no more roots than this are ever folded.
+const FEW: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Item {
@@ -20,73 +24,42 @@ pub enum Item {
     Calls(CallId),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub struct Branch {
     pub item: Item,
     pub depth: u32,
     /// `None` if there is nothing to fold.
     pub is_open: Option<bool>,
-    /// For a group, its place in `Outline::grouped`.
-    members: Range<u32>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Sort {
-    #[default]
-    Start,
-    Cost,
-    Tokens,
-    Time,
-    Errors,
-}
-
-impl Sort {
-    pub const ALL: [(Self, &str); 5] = [
-        (Self::Start, "start"),
-        (Self::Cost, "cost"),
-        (Self::Tokens, "tokens"),
-        (Self::Time, "time"),
-        (Self::Errors, "errors"),
-    ];
-
-    fn weight(self, moment: &Moment, node: Node) -> u64 {
-        let run = if let Node::Run(run) = node { moment.tree.run(run) } else { None };
-        let totals = || run.map(|run| moment.subtree(run)).unwrap_or_default();
-        match self {
-            Self::Start => 0,
-            Self::Cost => (totals().known_cost() * 1e9) as u64,
-            Self::Tokens => totals().tokens().map_or(0, |usage| usage.total()),
-            Self::Time => {
-                moment.interval(node).map_or(0, |(from, to)| to.unwrap_or(moment.time()).saturating_sub(from))
-            }
-            Self::Errors => u64::from(totals().errors) + u64::from(moment.status(node).is_some_and(Status::is_error)),
-        }
-    }
+pub struct Group {
+    pub calls: Vec<CallId>,
+    pub errors: usize,
 }
 
 #[derive(Default)]
 pub struct Outline {
     pub branches: Vec<Branch>,
+    /// By their first call.
+    pub groups: FxHashMap<CallId, Group>,
     pub top: usize,
     pub sort: Sort,
     /// Overrides whether finished work is folded, which is otherwise done when the tree does not fit.
-    pub folds_finished: Option<bool>,
-    grouped: Vec<CallId>,
-    errors: FxHashMap<CallId, usize>,
+    folds_finished: Option<bool>,
     opened: FxHashMap<Item, bool>,
+    siblings: Siblings,
     /// What the rows were made from.
-    basis: Option<(usize, usize, Option<Row>, bool)>,
+    basis: Option<(usize, usize, Row, bool)>,
     /// Where the last item that was looked for was.
-    hint: std::cell::Cell<usize>,
+    hint: Cell<usize>,
 }
 
 /// What decides the rows, besides the operator's folds.
 pub struct Setting<'a> {
-    pub moment: &'a Moment<'a>,
-    pub cursor: Option<Row>,
+    pub source: &'a Source,
     pub story: &'a Story,
-    /// Where the user speaks. A group of calls stays within one turn.
-    pub turns: &'a [Row],
+    /// The last row that has happened.
+    pub row: Row,
     pub is_crowded: bool,
     /// Always has a row, unless it is out of scope or has not started.
     pub selected: Option<Item>,
@@ -98,15 +71,6 @@ impl Outline {
             self.hint.set(self.branches.iter().position(|branch| branch.item == item)?);
         }
         Some(self.hint.get())
-    }
-
-    pub fn members(&self, branch: &Branch) -> &[CallId] {
-        &self.grouped[branch.members.start as usize..branch.members.end as usize]
-    }
-
-    /// How many calls failed in the group that begins with this one.
-    pub fn errors_among(&self, first: CallId) -> usize {
-        self.errors.get(&first).copied().unwrap_or(0)
     }
 
     pub fn invalidate(&mut self) {
@@ -125,10 +89,9 @@ impl Outline {
     }
 
     pub fn refresh(&mut self, setting: &Setting) {
-        let Setting { moment, cursor, story, is_crowded, .. } = *setting;
-        let basis = Some((moment.tree.entries().len(), story.nodes.len(), cursor, is_crowded));
-        if self.basis != basis {
-            self.basis = basis;
+        let basis =
+            Some((setting.source.tree.entries().len(), setting.story.nodes.len(), setting.row, setting.is_crowded));
+        if std::mem::replace(&mut self.basis, basis) != basis {
             Builder::new(self, setting).build();
         }
     }
@@ -136,11 +99,8 @@ impl Outline {
 
 struct Builder<'a> {
     outline: &'a mut Outline,
-    moment: &'a Moment<'a>,
-    story: &'a Story,
-    turns: &'a [Row],
+    setting: &'a Setting<'a>,
     folds_finished: bool,
-    selected: Option<Item>,
     /// The runs above the selection.
     pinned: FxHashSet<RunId>,
     /// Rows still to be placed, last first.
@@ -149,106 +109,92 @@ struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     fn new(outline: &'a mut Outline, setting: &'a Setting) -> Self {
-        let (tree, selected) = (setting.moment.tree, setting.selected);
-        let parent = match selected {
+        let tree = &setting.source.tree;
+        let parent = match setting.selected {
             Some(Item::Node(Node::Run(run))) => tree.run(run).and_then(|run| run.link).map(|link| link.parent),
             Some(Item::Node(Node::Call(call)) | Item::Calls(call)) => tree.call(call).map(|call| call.run),
             None => None,
         };
         let pinned = parent.into_iter().flat_map(|run| tree.lineage(run)).map(|run| run.id).collect();
         let folds_finished = outline.folds_finished.unwrap_or(setting.is_crowded && setting.story.filter.is_none());
-        let Setting { moment, story, turns, .. } = *setting;
-        Self { outline, moment, story, turns, folds_finished, selected, pinned, stack: vec![] }
+        Self { outline, setting, folds_finished, pinned, stack: Vec::new() }
     }
 
     fn build(mut self) {
+        let (source, sort) = (self.setting.source, self.outline.sort);
         self.outline.branches.clear();
-        self.outline.grouped.clear();
-        let mut nodes: Vec<_> = match self.story.scope {
-            Scope::Subtree(run) | Scope::Saw(run) => vec![Node::Run(run)],
-            Scope::All | Scope::Turn(..) => self.moment.roots().collect(),
+        self.outline.groups.clear();
+        let roots = match self.setting.story.scope {
+            Scope::Subtree(run) | Scope::Saw(run) => Sibling::of(source, Node::Run(run)).into_iter().collect(),
+            Scope::All | Scope::Turn(..) => self.outline.siblings.under(None, source, sort),
         };
-        let has_few_roots = nodes.len() <= SMALLEST_GROUP;
-        self.stack_up(&mut nodes, 0);
-        while let Some(mut branch) = self.stack.pop() {
-            let run = if let Item::Node(Node::Run(run)) = branch.item { self.moment.tree.run(run) } else { None };
-            let is_opaque = matches!(self.story.scope, Scope::Saw(_)) && branch.depth > 0;
-            if let Some(run) = run.filter(|run| !is_opaque && self.has_children(run)) {
-                let by_default = || (branch.depth == 0 && has_few_roots) || !self.folds_finished || self.is_active(run);
-                let chosen = self.outline.opened.get(&branch.item).copied();
-                let is_open = self.pinned.contains(&run.id) || chosen.unwrap_or_else(by_default);
-                branch.is_open = Some(is_open);
-                if is_open {
-                    self.moment.children(run, &mut nodes);
-                    self.stack_up(&mut nodes, branch.depth + 1);
-                }
-            }
+        self.stack_up(&roots, 0);
+        while let Some(branch) = self.stack.pop() {
             self.outline.branches.push(branch);
+            if let (Item::Node(Node::Run(run)), Some(true)) = (branch.item, branch.is_open) {
+                let children = self.outline.siblings.under(Some(run), source, sort);
+                self.stack_up(&children, branch.depth + 1);
+            }
         }
     }
 
-    fn has_children(&self, run: &RunNode) -> bool {
-        let first = [run.calls.first().map(|&id| Node::Call(id)), run.children.first().map(|&id| Node::Run(id))];
-        first.into_iter().flatten().any(|node| self.moment.is_present() || self.moment.status(node).is_some())
-    }
-
-    /// It, or an agent that it started, is still at work.
-    fn is_active(&self, run: &RunNode) -> bool {
-        let is_active = |id| self.moment.status(Node::Run(id)).is_some_and(|s| s.is_open() || s == Status::HandedOff);
-        is_active(run.id) || run.children.iter().any(|&child| is_active(child))
-    }
-
-    fn is_shown(&self, node: Node) -> bool {
-        let changes = || self.moment.changes(node);
-        let is_in_turn = match self.story.scope {
-            Scope::Turn(from, to) => changes()
-                .first()
-                .zip(changes().last())
-                .is_some_and(|(first, last)| first.0 < to && (last.0 >= from || last.1.is_open())),
-            _ => true,
-        };
-        is_in_turn && (self.story.filter.is_none() || self.story.nodes.contains(&node))
-    }
-
-    /// A finished, plain call, and the turn that it is in.
-    fn groupable(&self, node: Node) -> Option<(CallId, usize)> {
-        let Node::Call(id) = node else { return None };
-        let call = self.moment.tree.call(id)?;
-        let is_plain = call.again.is_none() && call.repeats.is_empty() && !call.delegation;
-        (is_plain && call.result.is_some_and(|row| self.moment.has(row)))
-            .then(|| (id, self.turns.partition_point(|&turn| turn <= call.life.start())))
-    }
-
-    /// Empties `nodes`, which are siblings, on to the stack.
-    fn stack_up(&mut self, nodes: &mut Vec<Node>, depth: u32) {
-        nodes.retain(|&node| self.is_shown(node));
-        let sort = self.outline.sort;
-        if sort != Sort::Start {
-            nodes.sort_by_cached_key(|&node| Reverse(sort.weight(self.moment, node)));
-        }
-        let plain = |node, depth| Branch { item: Item::Node(node), depth, is_open: None, members: 0..0 };
-        let groups = self.folds_finished && !matches!(sort, Sort::Time | Sort::Errors);
-        let (bottom, mut rest) = (self.stack.len(), &nodes[..]);
-        while !rest.is_empty() {
-            let mut plain_calls = rest.iter().map_while(|&node| groups.then(|| self.groupable(node))?).peekable();
-            let turn = plain_calls.peek().map(|call| call.1);
-            let calls: Vec<_> = plain_calls.take_while(|call| Some(call.1) == turn).map(|call| call.0).collect();
-            let taken;
-            (taken, rest) = rest.split_at(calls.len().max(1));
-            if calls.len() < SMALLEST_GROUP {
-                self.stack.extend(taken.iter().map(|&node| plain(node, depth)));
+    fn stack_up(&mut self, siblings: &[Sibling], depth: u32) {
+        let (row, bottom) = (self.setting.row, self.stack.len());
+        let is_grouping = self.folds_finished && !matches!(self.outline.sort, Sort::Time | Sort::Errors);
+        let stays_open = !self.folds_finished || (depth == 0 && siblings.len() <= FEW);
+        let (mut group, mut turn) = (Group { calls: Vec::new(), errors: 0 }, None);
+        for sibling in siblings.iter().filter_map(|sibling| sibling.at(row)) {
+            if !self.is_shown(&sibling) {
                 continue;
             }
-            let (item, start) = (Item::Calls(calls[0]), self.outline.grouped.len() as u32);
-            let holds_selection = taken.iter().any(|&node| self.selected == Some(Item::Node(node)));
-            let is_open = holds_selection || self.outline.opened.get(&item) == Some(&true);
-            self.stack.push(Branch { item, depth, is_open: Some(is_open), members: start..start + calls.len() as u32 });
-            self.stack.extend(taken.iter().filter(|_| is_open).map(|&node| plain(node, depth + 1)));
-            let errors = taken.iter().filter(|&&node| self.moment.status(node).is_some_and(Status::is_error)).count();
-            self.outline.errors.insert(calls[0], errors);
-            self.outline.grouped.extend(calls);
+            let own_turn = sibling.turn.filter(|_| is_grouping && sibling.has_ended(row));
+            if std::mem::replace(&mut turn, own_turn) != own_turn {
+                self.end_group(&mut group, depth);
+            }
+            if let (Node::Call(call), Some(_)) = (sibling.node, own_turn) {
+                group.calls.push(call);
+                group.errors += usize::from(sibling.has_failed);
+            } else {
+                let is_open = self.is_open(&sibling, depth, stays_open || !sibling.has_ended(row));
+                self.stack.push(Branch { item: Item::Node(sibling.node), depth, is_open });
+            }
         }
+        self.end_group(&mut group, depth);
         self.stack[bottom..].reverse();
-        nodes.clear();
+    }
+
+    fn is_shown(&self, sibling: &Sibling) -> bool {
+        let story = self.setting.story;
+        let is_in_turn = match story.scope {
+            Scope::Turn(from, to) => sibling.start < to && sibling.end.is_none_or(|end| end >= from),
+            _ => true,
+        };
+        is_in_turn && (story.filter.is_none() || story.nodes.contains(&sibling.node))
+    }
+
+    fn is_open(&self, sibling: &Sibling, depth: u32, by_default: bool) -> Option<bool> {
+        let Node::Run(run) = sibling.node else { return None };
+        let is_opaque = matches!(self.setting.story.scope, Scope::Saw(_)) && depth > 0;
+        sibling.first_child.filter(|&first| first <= self.setting.row && !is_opaque)?;
+        Some(self.pinned.contains(&run) || *self.outline.opened.get(&Item::Node(sibling.node)).unwrap_or(&by_default))
+    }
+
+    /// Stacks the calls that have gathered, folded into one row if there are enough.
+    fn end_group(&mut self, group: &mut Group, depth: u32) {
+        let plain = |depth| move |&call| Branch { item: Item::Node(Node::Call(call)), depth, is_open: None };
+        let errors = std::mem::take(&mut group.errors);
+        if group.calls.len() < FEW {
+            self.stack.extend(group.calls.iter().map(plain(depth)));
+            return group.calls.clear();
+        }
+        let (calls, selected) = (std::mem::take(&mut group.calls), self.setting.selected);
+        let item = Item::Calls(calls[0]);
+        let holds_selection = matches!(selected, Some(Item::Node(Node::Call(call))) if calls.contains(&call));
+        let is_open = holds_selection || self.outline.opened.get(&item) == Some(&true);
+        self.stack.push(Branch { item, depth, is_open: Some(is_open) });
+        if is_open {
+            self.stack.extend(calls.iter().map(plain(depth + 1)));
+        }
+        self.outline.groups.insert(calls[0], Group { calls, errors });
     }
 }

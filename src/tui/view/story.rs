@@ -5,7 +5,7 @@ use std::time::Instant;
 use rustc_hash::FxHashSet;
 
 use crate::{
-    event::{Kind, RunId, Status},
+    event::{HoldId, Kind, RunId, Status},
     filter::{Filter, Term},
     tree::{Node, Row, Tree},
     tui::source::Source,
@@ -136,6 +136,6 @@ fn replaced_by(tree: &Tree, row: Row) -> Option<Row> {
     }
 }
 
-pub fn is_open(tree: &Tree, hold: crate::event::HoldId) -> bool {
+pub fn is_open(tree: &Tree, hold: HoldId) -> bool {
     tree.hold(hold).is_some_and(|hold| hold.decided.is_none())
 }
