@@ -42,7 +42,7 @@ fn a_hold_rings_and_one_key_approves_it() {
 
 #[test]
 fn enter_clicks_pastes_and_words_decide_nothing() {
-    for word in ["a cat", "and", "paris", "app", "ha", "Java", "banana"] {
+    for word in ["a cat", "and", "paris", "app", "ha", "Java", "banana", "Ayurveda", "Aorta"] {
         assert_eq!(holding(1).keys_every(90, word).wait(2000).sent(), [], "{word}");
     }
     let mut stage = holding(1);

@@ -113,6 +113,9 @@ impl App {
             }
             return Ok(());
         };
+        if matches!(choice, Choice::Send(_) | Choice::Fork(_) | Choice::Confirmed(_)) {
+            self.guard.check_not_typing()?;
+        }
         let lets_something_run = matches!(choice, Choice::Confirmed(_) | Choice::Send(Command::Always { .. }));
         if lets_something_run && (menu.reading.height == 0 || menu.reading.below().is_some()) {
             self.overlay = Some(Overlay::Menu(menu));

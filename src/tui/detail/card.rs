@@ -8,7 +8,7 @@ use crate::{
     tui::{
         doc::{Doc, cells},
         keys::Action,
-        source::{gist, name, tool},
+        source::{gist, name, tool, unmarked},
         theme::{self, FAILED, MUTED, PLAIN, STRONG},
         view::Draft,
     },
@@ -149,7 +149,7 @@ impl Writer<'_> {
             _ => return None,
         };
         let what = one_line(if body.text.is_empty() { &body.reasoning } else { &body.text }, 240);
-        (!what.is_empty()).then(|| (format!("#{} {who}", event.seq), what))
+        (!what.is_empty()).then(|| (format!("#{} {who}", event.seq), unmarked(&what)))
     }
 
     /// For a delegation or a request: who would work, at what price, and what that agent has cost so far.
@@ -168,7 +168,9 @@ impl Writer<'_> {
             runs += 1;
         }
         let cost = Some(spent.cost_text()).filter(|cost| !cost.is_empty()).unwrap_or_else(|| dollars(0.0));
-        doc.fact("so far", &format!("{agent} has cost {cost} in {}", plural(runs, "run")));
+        let so_far =
+            if runs == 0 { "has not run".into() } else { format!("has cost {cost} in {}", plural(runs, "run")) };
+        doc.fact("so far", &format!("{agent} {so_far}"));
     }
 }
 

@@ -84,7 +84,8 @@ impl Writer<'_> {
 
     /// The result that its parent's model got.
     fn received(&self, run: &RunNode) -> Option<Row> {
-        self.source.tree.call(run.call()?)?.result.filter(|&row| self.moment.has(row))
+        let call = run.link.filter(|link| !link.handoff)?.call?;
+        self.source.tree.call(call)?.result.filter(|&row| self.moment.has(row))
     }
 
     fn answered(&self, doc: &mut Doc, run: &RunNode) {
@@ -103,7 +104,8 @@ impl Writer<'_> {
             status if status.is_error() => doc.section("ended", 2, |doc| doc.text(&answer.text, FAILED)),
             _ => doc.section("answered", if is_same { 1 } else { 2 }, |doc| doc.prose(&answer.text)),
         }
-        let Some(parent) = run.link.and_then(|link| tree.run(link.parent)).map(name) else { return };
+        let caller = run.link.filter(|link| !link.handoff).and_then(|link| tree.run(link.parent));
+        let Some(parent) = caller.map(name) else { return };
         let is_repeat = run.call().and_then(|call| tree.call(call)).is_some_and(|call| call.again.is_some());
         match received {
             _ if is_repeat => {}

@@ -176,7 +176,8 @@ impl Doc {
             let note = Span::styled(format!("… {more} more {}", if more == "1" { "line" } else { "lines" }), MUTED);
             part.lines.resize(room, Line::default());
             if let Some(last) = part.lines.last_mut() {
-                wrap::truncate(last, if kept == room { self.format.width.saturating_sub(note.width()) } else { 0 });
+                wrap::truncate(last, if kept == room { self.format.width.saturating_sub(note.width() + 1) } else { 0 });
+                last.push_span(if kept == room { " " } else { "" });
                 last.push_span(note);
             }
         }
