@@ -40,14 +40,14 @@ class Theme:
 
 
 DARK = Theme("#16181d", "#d7dae0", ("#f07178", "#98c379", "#e5c07b", "#61afef", "#d68fe8", "#56c2cf"))
-LIGHT = Theme("#ffffff", "#24292f", ("#cf222e", "#1a7f37", "#9a6700", "#0969da", "#a626a4", "#1b7c83"))
 
 
 class Screen(pyte.Screen):  # type: ignore[misc, unused-ignore]
     """pyte has no dim text, so it is kept as blinking text, which bough never draws."""
 
     def select_graphic_rendition(self, *codes: int, **_: Any) -> None:
-        super().select_graphic_rendition(*{(DIM,): (BLINK,), (NORMAL,): (NORMAL, STEADY)}.get(codes, codes))
+        stand_ins: dict[tuple[int, ...], tuple[int, ...]] = {(DIM,): (BLINK,), (NORMAL,): (NORMAL, STEADY)}
+        super().select_graphic_rendition(*stand_ins.get(codes, codes))
 
 
 class Terminal:
@@ -149,15 +149,14 @@ def tour(terminal: Terminal) -> Any:
     terminal.until("DONE")
     terminal.watch(2)
     terminal.press("j", 2)
-    terminal.press("2" + "k" * 14, 2)
-    terminal.press("F1", 1.5)
+    terminal.press("F2" + "k" * 13, 2.5)
     return held
 
 
 def main() -> None:
     bough = Path(sys.argv[1] if sys.argv[1:] else ASSETS.parent / "target/release/bough").resolve()
     with tempfile.TemporaryDirectory() as home:
-        terminal = Terminal([str(bough), "demo"], (124, 34), home)
+        terminal = Terminal([str(bough), "demo"], (150, 36), home)
         try:
             held = tour(terminal)
         finally:

@@ -22,7 +22,8 @@ impl Writer<'_> {
         let call = run.call().and_then(|call| self.source.tree.call(call));
         self.about_run(doc, run);
         self.findings(doc, [Some(run.life.start()), run.end, call.and_then(|call| call.result)]);
-        if doc.format.width >= TWO_COLUMNS && doc.format.glance.is_some() {
+        let has_answered = run.end.is_some_and(|row| self.moment.has(row));
+        if doc.format.width >= TWO_COLUMNS && doc.format.glance.is_some() && has_answered {
             doc.gap();
             doc.format.glance = doc.format.glance.map(|height| height.saturating_sub(doc.lines.len()));
             doc.columns(|doc| self.told(doc, run, 1), |doc| self.answered(doc, run));
