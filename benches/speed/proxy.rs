@@ -21,8 +21,11 @@ const REQUESTS: usize = 300;
 pub fn run() {
     let upstream = serve();
     let mitmdump = std::env::var_os("MITMDUMP");
-    let shapes = [("8 KB", 1, 8000), ("400 KB in 100 messages", 100, 4000), ("400 KB in one new message", 1, 400_000)];
-    for (streams, (name, count, size)) in [false, true].into_iter().flat_map(|streams| shapes.map(|it| (streams, it))) {
+    let shapes = [("8 KB", 1, 8000), ("400 KB in 99 messages", 99, 4000), ("400 KB in one new message", 1, 400_000)];
+    let kinds = [("plain", false, false), ("streamed", true, false), ("plain after 20 ms", false, true)];
+    for ((kind, streams, is_slow), (name, count, size)) in
+        kinds.into_iter().flat_map(|kind| shapes.map(|it| (kind, it)))
+    {
         let proxies: Vec<_> = [Proxy::bough(&upstream)]
             .into_iter()
             .chain(mitmdump.iter().map(|it| Proxy::mitmdump(it.as_ref(), &upstream)))
@@ -30,16 +33,19 @@ pub fn run() {
         let mut links: Vec<_> =
             [&upstream].into_iter().chain(proxies.iter().map(|proxy| &proxy.url)).map(|url| Link::to(url)).collect();
         let mut times = vec![Vec::new(); links.len()];
-        for n in 0..REQUESTS {
-            let history = (0..count).map(|at| user(if at + 1 == count { count + n } else { at }, size));
-            let body = body(history.collect(), streams, false);
+        for n in 0..if is_slow { REQUESTS / 3 } else { REQUESTS } {
+            let history = (0..count).map(|at| match count - at {
+                1 => user(count + n, size),
+                from_end if from_end % 2 == 0 => json!({"role": "assistant", "content": user(at, size)["content"]}),
+                _ => user(at, size),
+            });
+            let body = body(history.collect(), streams, is_slow);
             links.iter_mut().zip(&mut times).for_each(|(link, times)| times.push(median(1, || drop(link.post(&body)))));
         }
         let medians: Vec<_> = times.into_iter().map(middle).collect();
         let added = |n: usize| {
             medians.get(n).map_or("not run".into(), |time| format!("{:.2?}", time.saturating_sub(medians[0])))
         };
-        let kind = if streams { "streamed" } else { "plain" };
         println!("{kind}, {name}: direct {:.2?}; bough adds {}, mitmdump {}", medians[0], added(1), added(2));
     }
     long_conversation(&upstream);
@@ -206,7 +212,10 @@ fn answer(mut stream: BufReader<TcpStream>) -> Option<()> {
     let end = chunk(envelope("delta", json!({}), "stop".into()).to_string()) + &chunk("[DONE]".into()) + "0\r\n\r\n";
     for number in 0.. {
         let (request, out) = (read_message(&mut stream)?.0, stream.get_mut());
+        let is_slow = request[..30].windows(11).any(|it| it == br#""slow":true"#);
+        let pause = || thread::sleep(Duration::from_millis(if is_slow { 20 } else { 0 }));
         if request.starts_with(br#"{"stream":false"#) {
+            pause();
             let message = json!({"role": "assistant", "content": format!("{number:04} ").repeat(EVENTS)});
             let body = envelope("message", message, "stop".into()).to_string();
             let head =
@@ -218,9 +227,7 @@ fn answer(mut stream: BufReader<TcpStream>) -> Option<()> {
             .ok()?;
         for _ in 0..EVENTS {
             out.write_all(word.as_bytes()).ok()?;
-            if request.starts_with(br#"{"stream":true,"slow":true"#) {
-                thread::sleep(Duration::from_millis(20));
-            }
+            pause();
         }
         out.write_all(end.as_bytes()).ok()?;
     }

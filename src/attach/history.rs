@@ -7,6 +7,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use parking_lot::Mutex;
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
@@ -28,6 +29,8 @@ pub struct Message {
     /// Of its calls and results.
     ids: Vec<Hash>,
     meaning: Meaning,
+    /// What a user said in it, kept from the first reading until it is first asked for.
+    text: Mutex<Option<String>>,
 }
 
 /// Adds up over the messages of one turn, however the client divides the turn.
@@ -149,14 +152,15 @@ impl History {
     }
 
     fn texts(&self, protocol: Protocol, range: Range<usize>) -> Vec<String> {
-        let text = |message: &Arc<Message>| {
-            let parts = wire::describe(protocol, &message.stored).1.into_iter();
-            parts
-                .filter_map(|part| if let Part::Text(text) = part { Some(text) } else { None })
-                .reduce(|a, b| a + "\n" + &b)
-        };
+        let text =
+            |it: &Arc<Message>| it.text.lock().take().or_else(|| text_of(wire::describe(protocol, &it.stored).1));
         self.messages[range].iter().filter(|message| message.role == Role::User).filter_map(text).collect()
     }
+}
+
+fn text_of(parts: Vec<Part>) -> Option<String> {
+    let texts = parts.into_iter().filter_map(|part| if let Part::Text(text) = part { Some(text) } else { None });
+    texts.reduce(|all, next| all + "\n" + &next)
 }
 
 /// The same JSON without any credential that bough knows.
@@ -259,6 +263,7 @@ impl Reader {
         }
         let original = (role == Role::Assistant).then(|| self.replies.get(&stored.content_hash())).flatten();
         let stored = original.cloned().unwrap_or(stored);
-        Message { native: native.clone(), stored_hash: stored.hash(), stored, role, ids, meaning }
+        let text = Mutex::new(text_of(parts).filter(|_| role == Role::User));
+        Message { native: native.clone(), stored_hash: stored.hash(), stored, role, ids, meaning, text }
     }
 }

@@ -44,6 +44,10 @@ impl Joins {
         door.clients.send(client).err().map(|refused| refused.0)
     }
 
+    pub fn is_held(&self, key: Hash) -> bool {
+        self.0.lock().held.contains_key(&key)
+    }
+
     pub fn note_failure(&self, key: Hash) {
         self.0.lock().failed.insert(key);
     }

@@ -4,9 +4,10 @@
 use std::{cmp::Reverse, collections::VecDeque};
 
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use crate::event::{CallId, Json, Link, RunId};
+use crate::event::{CallId, Json, Link, Name, RunId};
 
 /// A shorter match may be chance, unless it is most of the prompt.
 const CONVINCING: usize = 24;
@@ -25,11 +26,14 @@ pub struct Links {
     /// Calls that were answered without having started anything. One may have launched a child in the background.
     launched: VecDeque<Call>,
     unsure: IndexMap<RunId, Child>,
+    /// Whether each tool that has returned has ever started a run.
+    delegates: FxHashMap<Name, bool>,
 }
 
 struct Call {
     id: CallId,
     run: RunId,
+    tool: Name,
     opened: Tick,
     /// The strings in its arguments, and the answers of its children, which a pipeline passes on.
     texts: Vec<String>,
@@ -70,10 +74,10 @@ impl Links {
         self.now
     }
 
-    pub fn open(&mut self, run: RunId, id: CallId, arguments: &Json) {
+    pub fn open(&mut self, run: RunId, id: CallId, tool: Name, arguments: &Json) {
         let mut texts = Vec::new();
         strings(&arguments.read().unwrap_or_default(), &mut texts);
-        let call = Call { id, run, opened: self.tick(), texts, sure_children: 0, guessed_children: 0 };
+        let call = Call { id, run, tool, opened: self.tick(), texts, sure_children: 0, guessed_children: 0 };
         self.open.insert(id, call);
     }
 
@@ -97,7 +101,7 @@ impl Links {
         let is_strong = |found: &Match| is_convincing(found.evidence, run.prompt);
         let late = || best(self.launched.iter().filter(is_possible), run.prompt, weigh).filter(is_strong);
         let by_time = || {
-            let free = self.open.values().filter(is_possible).filter(|call| call.children() == 0);
+            let free = self.open.values().filter(is_possible).filter(|call| self.is_vacant(call));
             let newest = free.clone().next_back()?;
             let call = free.clone().find(|call| call.run == newest.run)?;
             let is_only = run.parent.is_some() && free.count() == 1;
@@ -108,6 +112,11 @@ impl Links {
             None if run.was_root => None,
             strong => strong.or_else(late).or(by_text).or_else(by_time),
         }
+    }
+
+    /// Whether a call may have started a run that shows no sign of it.
+    fn is_vacant(&self, call: &Call) -> bool {
+        call.children() == 0 && self.delegates.get(&call.tool) != Some(&false)
     }
 
     /// Notes how a run was linked.
@@ -166,9 +175,11 @@ impl Links {
                 let is_free = |call: &&Call| call.opened < child.started && call.sure_children == 0;
                 let calls = self.open.values().filter(is_free).filter(|call| call.run != run);
                 let calls = calls.filter(|call| !is_running || !is_closing(Some(call.id)));
-                let other = best(calls, &child.prompt, |call| call.evidence(&child.prompt));
+                let vacant = calls.clone().rfind(|call| is_running && self.is_vacant(call));
+                let vacant = vacant.map(|call| Match { link: call.link(true), evidence: 0 });
+                let other = best(calls, &child.prompt, |call| call.evidence(&child.prompt)).or(vacant);
                 let other = other.filter(|other| other.evidence >= child.evidence);
-                // Without evidence, a run that outlives its call was only a bystander.
+                // Without evidence or another call to go to, a run that outlives its call was only a bystander.
                 if other.is_some() || (is_running && child.evidence == 0) {
                     let guess = other.map(|other| Match { link: Link { guess: true, ..other.link }, ..other });
                     changes.push(self.move_to(run, guess));
@@ -177,6 +188,8 @@ impl Links {
         }
         self.unsure.retain(|_, child| !is_closing(child.call));
         let closed = results.iter().filter_map(|(call, _)| self.open.shift_remove(call));
+        let closed =
+            closed.inspect(|call| *self.delegates.entry(call.tool.clone()).or_default() |= call.children() > 0);
         let may_launch = |call: &Call| call.children() == 0 && call.texts.iter().any(|text| text.len() >= CONVINCING);
         self.launched.extend(closed.filter(may_launch));
         self.launched.drain(..self.launched.len().saturating_sub(RECENT));
@@ -278,7 +291,9 @@ mod tests {
     /// Run 1 has made a call with each of these texts, numbered from 1.
     fn calls(texts: &[&str]) -> Links {
         let mut links = Links::default();
-        (1..).zip(texts).for_each(|(call, text)| links.open(1, call, &Json::of(&serde_json::json!({"task": text}))));
+        (1..)
+            .zip(texts)
+            .for_each(|(call, text)| links.open(1, call, "tool".into(), &Json::of(&serde_json::json!({"task": text}))));
         links
     }
 
@@ -326,6 +341,8 @@ mod tests {
         let mut links = calls(&["Blue Bay"]);
         assert_eq!(start(&mut links, 2, "Give this chat a title."), Some((1, true)));
         assert_eq!(close(&mut links, &[(1, "Booked.")]), [(2, None)]);
+        links.open(1, 2, "tool".into(), &Json::of("Palm Court"));
+        assert_eq!(start(&mut links, 3, "Give this chat a title."), None, "the tool is known to start nothing");
     }
 
     #[test]
@@ -333,7 +350,7 @@ mod tests {
         let mut links = Links::default();
         let since = links.tick();
         assert_eq!(start(&mut links, 2, QUESTION), None);
-        links.open(1, 1, &Json::of(QUESTION));
+        links.open(1, 1, "tool".into(), &Json::of(QUESTION));
         assert_eq!(links.adopt(1, since)[0].1.unwrap().call, Some(1));
 
         let mut links = calls(&[QUESTION]);

@@ -119,6 +119,12 @@ impl Proxy {
         self.has_rules() || self.tape.is_some() || self.gate.has_stops()
     }
 
+    /// Whether a request is sure to go upstream at once, and as it came.
+    fn leaves_requests_alone(&self) -> bool {
+        let may_wait = self.gate.has_stops() || self.budget.limits_size() || self.gate.check().is_err();
+        !may_wait && self.tape.is_none() && !self.tracker.lock().has_changed_anything
+    }
+
     fn warn_once(&self, text: String) {
         if self.said.lock().insert(text.clone()) {
             self.log.warn(None, text);
@@ -141,6 +147,20 @@ impl Proxy {
             _ => Err("an attached program runs its own agents, so bough can only decide their calls or end it"),
         };
         outcome.unwrap_or_else(|reason| self.gate.reject(reason.into()));
+    }
+
+    fn is_offline(&self) -> bool {
+        self.tape.as_ref().is_some_and(|tape| !tape.lock().goes_live)
+    }
+
+    fn introduce(&self) {
+        if self.tape.is_some() {
+            self.log
+                .warn(None, "the answers are recorded, but the program really runs each call that it is given".into());
+        }
+        for upstream in self.upstreams.shown().into_iter().filter(|_| !self.is_offline()) {
+            self.log.record(Event::new(Note::default()), Body::text(format!("forwarding {upstream}")));
+        }
     }
 
     /// Says what the session waits for until the first request, and then which rules have met no name.
@@ -209,13 +229,16 @@ pub async fn run(
     });
     let _stop = proxy.stop.clone().drop_guard();
     tokio::spawn(proxy.stop.clone().run_until_cancelled_owned(server::serve(listener, proxy.clone())));
-    proxy.log.record(Event::new(Note::default()), Body::text(proxy.introduction()));
+    proxy.introduce();
 
     let (variables, pane) = (proxy.upstreams.variables(&url), program::Pane { log: proxy.log.clone(), outputs });
     let (mut running, exports) = match &program {
         Some(program) => {
-            let is_offline = proxy.tape.as_ref().is_some_and(|tape| !tape.lock().goes_live);
-            let keys = proxy.upstreams.missing_keys().filter(|_| is_offline).map(|name| (name.into(), "replay".into()));
+            let keys = proxy
+                .upstreams
+                .missing_keys()
+                .filter(|_| proxy.is_offline())
+                .map(|name| (name.into(), "replay".into()));
             let started = program.start(proxy.upstreams.settings().chain(variables).chain(keys), streams, &pane);
             (Some(started.map_err(|error| Halt::BadInput(format!("{error:#}")))?), None)
         }
@@ -243,17 +266,4 @@ pub async fn run(
     };
     proxy.finish(code == 0).await;
     proxy.gate.check().map(|()| code)
-}
-
-impl Proxy {
-    fn introduction(&self) -> String {
-        let upstreams = self.upstreams.shown().join(", ");
-        match self.tape.as_ref().map(|tape| tape.lock().goes_live) {
-            None => format!("Forwarding {upstreams}"),
-            Some(false) => "Replaying. The program really runs each tool call that it is given.".into(),
-            Some(true) => {
-                format!("Forking. The program really runs each call. What is not recorded goes live: {upstreams}")
-            }
-        }
-    }
 }

@@ -40,7 +40,10 @@ impl Identity {
 }
 
 pub fn introduced(text: &str) -> Option<Name> {
-    let name = |(start, end): (&str, char)| Some(text.split_once(start)?.1.split_once(end)?.0);
+    let name = |(start, end): (&str, char)| {
+        let at = memchr::memmem::find(text.as_bytes(), start.as_bytes())?;
+        Some(text[at + start.len()..].split_once(end)?.0)
+    };
     INTRODUCTIONS.into_iter().find_map(name).filter(|name| is_name(name)).map(Into::into)
 }
 

@@ -1,9 +1,10 @@
 //! Gets one reply from upstream, and passes on as it comes whatever need not wait.
 
-use std::time::Duration;
+use std::{future::poll_fn, task::Poll, time::Duration};
 
 use axum::body::Bytes;
-use reqwest::Response;
+use futures_util::future::poll_immediate;
+use reqwest::{Response, header::CONTENT_ENCODING};
 use tokio::time::timeout;
 
 use super::{exchange::Exchange, outlet::Gone, server::end_to_end};
@@ -43,6 +44,52 @@ impl Heard {
     pub fn rejected(status: u16, error: String) -> Self {
         Self { reply: Reply::failed(Stop::Rejected, error), status: Some(status), ..Self::default() }
     }
+}
+
+/// A body in batches of whatever has arrived, since each write to the program costs a system call.
+struct Batches {
+    response: Response,
+    /// Met while gathering the last batch.
+    end: Option<reqwest::Result<()>>,
+}
+
+impl Batches {
+    const MOST: usize = 64 << 10;
+
+    async fn next(&mut self) -> reqwest::Result<Option<Vec<u8>>> {
+        if let Some(end) = self.end.take() {
+            return end.map(|()| None);
+        }
+        let Some(mut batch) = self.response.chunk().await?.map(Vec::from) else { return Ok(None) };
+        while batch.len() < Self::MOST && self.end.is_none() {
+            let mut chunk = std::pin::pin!(self.response.chunk());
+            let mut next = poll_immediate(&mut chunk).await;
+            if next.is_none() {
+                // The connection's task hands over one chunk each time that it runs.
+                let_others_run().await;
+                next = poll_immediate(&mut chunk).await;
+            }
+            match next {
+                Some(Ok(Some(bytes))) => batch.extend_from_slice(&bytes),
+                Some(end) => self.end = Some(end.map(drop)),
+                None => break,
+            }
+        }
+        Ok(Some(batch))
+    }
+}
+
+/// Unlike tokio's `yield_now`, it makes no system call.
+async fn let_others_run() {
+    let mut has_yielded = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// Sorts frames into those that go on at once and those that wait.
@@ -91,13 +138,16 @@ impl Exchange {
         Ok(Heard { rest, unread, ..Heard::rejected(status.as_u16(), error) })
     }
 
-    async fn read(&mut self, mut response: Response, stream: &mut Stream, is_first: bool) -> Result<Heard, Gone> {
+    async fn read(&mut self, response: Response, stream: &mut Stream, is_first: bool) -> Result<Heard, Gone> {
         let (proxy, protocol) = (self.proxy.clone(), self.incoming.request.protocol);
+        let encoding = response.headers().get(CONTENT_ENCODING).filter(|encoding| *encoding != "identity");
+        let compressed = encoding.map(|it| format!("data in {} encoding", it.to_str().unwrap_or("some")));
+        let mut response = Batches { response, end: None };
         let (mut fold, mut sorter, mut size) = (Fold::new(protocol), Sorter::default(), 0);
         let broken = loop {
             let next = match fold.is_closed() {
-                true => timeout(LINGER, response.chunk()).await.unwrap_or(Ok(None)),
-                false => match self.outlet.wait(response.chunk()).await {
+                true => timeout(LINGER, response.next()).await.unwrap_or(Ok(None)),
+                false => match self.outlet.wait(response.next()).await {
                     // Some clients hang up as soon as the model has finished.
                     Err(Gone) if fold.is_complete() && sorter.withholds != Some(true) => Ok(None),
                     next => next?,
@@ -137,6 +187,7 @@ impl Exchange {
             self.outlet.emitter = is_stream.then(resumed);
         }
         let mut reply = folded.reply;
+        reply.error = compressed.as_ref().map(|what| format!("the response holds {what}")).or(reply.error);
         reply.error = broken.clone().filter(|_| reply.error.is_some()).or(reply.error);
         Ok(Heard {
             head: folded.head,
@@ -147,7 +198,7 @@ impl Exchange {
             is_withholding: is_calling && sorter.withholds.unwrap_or_else(|| proxy.is_armed()),
             was_cut: folded.was_cut || (broken.is_some() && reply.error.is_some()),
             is_broken: broken.is_some() && reply.error.is_some(),
-            unread: folded.unread,
+            unread: compressed.or(folded.unread),
             reply,
         })
     }

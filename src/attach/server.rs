@@ -15,14 +15,15 @@ use axum::{
 };
 use futures_util::StreamExt;
 use reqwest::Url;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, task::spawn_blocking};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Proxy, exchange,
     outlet::{Client, refusal},
 };
 use crate::{
-    event::Hash,
+    event::{Hash, Protocol},
     http::{self, MAX_BODY},
     scenario::credentials_in,
     wire::{self, Route},
@@ -55,6 +56,9 @@ const HARMLESS: [&str; 10] = [
     "/vector_stores",
 ];
 
+/// Reading and recording a larger request takes long enough to be worth doing while the model works.
+const LARGE: usize = 32 << 10;
+
 /// A request, ready to go upstream.
 pub struct Outgoing {
     client: Arc<http::Client>,
@@ -62,14 +66,26 @@ pub struct Outgoing {
     method: Method,
     pub headers: HeaderMap,
     pub body: Bytes,
+    /// The request as it came, if that is already under way.
+    early: Option<AbortOnDropHandle<Sent>>,
 }
 
+/// The error names the upstream and the cause.
+type Sent = Result<reqwest::Response, String>;
+
 impl Outgoing {
-    /// The error names the upstream and the cause.
-    pub async fn send(&self, body: Bytes) -> Result<reqwest::Response, String> {
-        let body = (!body.is_empty() || self.method == Method::POST).then(|| body.into());
-        let sent = self.client.send(self.method.clone(), self.url.clone(), self.headers.clone(), body).await;
-        sent.map_err(|cause| format!("cannot reach {}: {cause}", http::shown(&self.url)))
+    pub fn send(&mut self, body: Bytes) -> impl Future<Output = Sent> + use<> {
+        let early = self.early.take().filter(|_| body.as_ptr() == self.body.as_ptr());
+        let (client, method, url, headers) =
+            (self.client.clone(), self.method.clone(), self.url.clone(), self.headers.clone());
+        async move {
+            if let Some(early) = early {
+                return early.await.map_err(|error| error.to_string())?;
+            }
+            let body = (!body.is_empty() || method == Method::POST).then(|| body.into());
+            let sent = client.send(method, url.clone(), headers, body).await;
+            sent.map_err(|cause| format!("cannot reach {}: {cause}", http::shown(&url)))
+        }
     }
 }
 
@@ -103,34 +119,49 @@ async fn take(proxy: Arc<Proxy>, request: Request) -> Result<Response, Box<Respo
     if head.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
         return Err(refuse(400, "bough cannot follow a WebSocket; switch the client to HTTP".into()));
     }
-    let body = read(&head.headers, body).await.map_err(|(status, why)| refuse(status, why))?;
+    let body = read_body(&head.headers, body).await.map_err(|(status, why)| refuse(status, why))?;
     if upstream.is_default && (head.headers.contains_key("api-key") || rest.contains("/deployments/")) {
         return Err(refuse(400, "this looks like a request for Azure; give --upstream openai=URL".into()));
     }
     let (client, url) = upstream.target(rest, head.uri.query()).map_err(|why| refuse(400, why))?;
-    let mut outgoing = Outgoing { client, url, method: head.method.clone(), headers: end_to_end(head.headers), body };
+    let mut outgoing =
+        Outgoing { client, url, method: head.method.clone(), headers: end_to_end(head.headers), body, early: None };
     learn_secrets(&proxy, &outgoing);
 
     let route = Route::read(rest).filter(|_| head.method == Method::POST);
-    let read = route.as_ref().map(|route| wire::Request::read(route.protocol, &outgoing.body));
-    let Some((route, Ok(request))) = route.zip(read) else {
-        if proxy.tape.as_ref().is_some_and(|tape| !tape.lock().goes_live) {
+    let key = Hash::of(outgoing.url.as_str()).then(&outgoing.body);
+    let read = match &route {
+        Some(route) => read_request(&proxy, route.protocol, &mut outgoing, key).await,
+        None => None,
+    };
+    let Some((route, request)) = route.zip(read) else {
+        if proxy.is_offline() {
             let why = "only model requests are recorded, and a replay contacts nobody; --fork would forward it";
             return Err(refuse(400, why.into()));
         }
         return pass_through(&proxy, outgoing, rest).await.map_err(|why| refuse(502, why));
     };
-    outgoing.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     let (caller, response) = Client::new();
     let is_retry = outgoing.headers.get("x-stainless-retry-count").is_some_and(|count| count != "0");
-    let key = Hash::of(outgoing.url.as_str()).then(&outgoing.body);
     if let Some(caller) = proxy.joins.offer(key, caller, is_retry) {
         proxy.exchanges.spawn(exchange::run(proxy.clone(), (route, request), outgoing, (caller, key)));
     }
     Ok(response.await.unwrap_or_else(|_| refusal(410, "the session has ended")))
 }
 
-async fn read(headers: &HeaderMap, body: Body) -> Result<Bytes, (u16, String)> {
+async fn read_request(proxy: &Proxy, protocol: Protocol, outgoing: &mut Outgoing, key: Hash) -> Option<wire::Request> {
+    outgoing.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    let body = outgoing.body.clone();
+    if body.len() < LARGE {
+        return wire::Request::read(protocol, &body).ok();
+    }
+    if proxy.leaves_requests_alone() && !proxy.joins.is_held(key) {
+        outgoing.early = Some(AbortOnDropHandle::new(tokio::spawn(outgoing.send(body.clone()))));
+    }
+    spawn_blocking(move || wire::Request::read(protocol, &body).ok()).await.ok()?
+}
+
+async fn read_body(headers: &HeaderMap, body: Body) -> Result<Bytes, (u16, String)> {
     let too_large = || (413, format!("the request is larger than bough's limit of {} MB", MAX_BODY >> 20));
     let length = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
     let (mut chunks, mut all) = (body.into_data_stream(), Vec::with_capacity(length.unwrap_or(0).min(MAX_BODY)));
@@ -153,7 +184,7 @@ fn learn_secrets(proxy: &Proxy, outgoing: &Outgoing) {
 }
 
 /// Forwards a request that bough cannot read. While a rule is set, an answer that might hold a call waits.
-async fn pass_through(proxy: &Proxy, outgoing: Outgoing, path: &str) -> Result<Response, String> {
+async fn pass_through(proxy: &Proxy, mut outgoing: Outgoing, path: &str) -> Result<Response, String> {
     let what = format!("{} {path}", outgoing.method);
     let is_harmless = Route::read(path).is_none() && HARMLESS.iter().any(|part| path.contains(part));
     if !is_harmless {

@@ -32,6 +32,8 @@ pub struct Tracker {
     pub reader: Reader,
     pub chains: Chains,
     pub roster: Roster,
+    /// Some request may need a patch.
+    pub has_changed_anything: bool,
     pub(super) links: Links,
     pub(super) turns: Turns,
     pub(super) runs: IndexMap<RunId, Run>,
@@ -90,7 +92,7 @@ impl Tracker {
     pub fn new(log: Log, roster: Roster, replays: bool) -> Self {
         let reader = Reader::new(log.secrets.clone(), replays);
         let (chains, links, turns, runs, unanswered, calls) = Default::default();
-        Self { log, reader, roster, chains, links, turns, runs, unanswered, calls }
+        Self { log, reader, roster, chains, links, turns, runs, unanswered, calls, has_changed_anything: false }
     }
 
     pub fn run(&mut self, id: RunId) -> &mut Run {
@@ -106,6 +108,7 @@ impl Tracker {
     /// Keeps what the program was given, if its next request may only refer to it.
     pub fn keep(&mut self, incoming: &Incoming, id: &str, output: &[Json], is_upstream: bool) {
         if incoming.request.protocol == Protocol::Responses {
+            self.has_changed_anything |= !is_upstream;
             let output = output.iter().map(|item| self.reader.read(Protocol::Responses, item)).collect();
             self.chains.keep(id, (&incoming.request, &incoming.history), output, is_upstream);
         }
@@ -146,6 +149,7 @@ impl Tracker {
         let (turn, at) = self.calls[&call];
         let Turn { run, reply, calls, .. } = &mut self.turns.all[turn];
         calls[at].has_result = true;
+        self.has_changed_anything |= overruled;
         if let (Fate::Shown(edit), true) = (&reply.calls[at].1, overruled) {
             reply.calls[at].1 = Fate::Overruled(edit.clone(), text.clone());
         }
@@ -207,6 +211,7 @@ impl Tracker {
         status: Status,
         is_early: bool,
     ) {
+        self.has_changed_anything |= reply.differs();
         let (shown, turn) = (reply.shown_calls(), self.turns.all.len());
         for (at, (Issued { proposal, .. }, (_, fate))) in calls.iter().zip(&reply.calls).enumerate() {
             let Fate::Shown(edit) = fate else { continue };
@@ -215,7 +220,7 @@ impl Tracker {
             self.log.record(Event::new(exec).in_run(id).of_call(proposal.call), Body::arguments(edit.clone()));
             self.calls.insert(proposal.call, (turn, at));
             if names::final_answer(&shown).is_none() {
-                self.links.open(id, proposal.call, edit.as_ref().unwrap_or(&proposal.arguments));
+                self.links.open(id, proposal.call, proposal.tool.clone(), edit.as_ref().unwrap_or(&proposal.arguments));
             }
         }
         self.turns.add(Turn { run: id, mark: Mark::of(before, text, &shown), reply, calls, is_continued: false });

@@ -205,7 +205,8 @@ impl Gate {
     /// Holds something that may contain calls which nobody can list. Returns whether the operator lets it through.
     pub async fn unreadable(&self, run: Option<RunId>, about: &str) -> Result<bool, Halt> {
         self.check()?;
-        let held = Held { about: Some(about.into()), ..self.held(run, Stage::Call, Cause::Rule, None) };
+        let (tool, held) = (Some("an unreadable response".into()), self.held(run, Stage::Call, Cause::Rule, None));
+        let held = Held { tool, about: Some(about.into()), ..held };
         let decision = self.wait(run, None, held, Body::text(about), None).await?;
         if decision.is_none() {
             self.warn(run, None, format!("{about} A rule is set and there is nobody to ask, so it was not passed on."));

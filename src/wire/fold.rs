@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Fault, Fields, chat, dialect, said,
+    Fault, Fields, chat, dialect,
+    json::decode,
+    said,
     sse::{self, BOM, Framer},
 };
 use crate::event::{Json, Protocol, Stop, Usage};
@@ -160,7 +162,7 @@ impl Fold {
         if self.is_stream == Some(true) {
             read_frame(&mut *self.folder, state, rest);
         } else {
-            read_whole(&mut *self.folder, state, &String::from_utf8_lossy(rest.strip_prefix(BOM).unwrap_or(rest)));
+            read_whole(&mut *self.folder, state, &decode(rest.strip_prefix(BOM).unwrap_or(rest)));
         }
         let items = self.folder.items();
         if self.is_stream != Some(true) {
@@ -193,7 +195,7 @@ impl Fold {
 fn read_frame(folder: &mut dyn Folder, state: &mut State, frame: &[u8]) {
     state.news.text.clear();
     state.news.reasoning.clear();
-    let frame = str::from_utf8(frame).map_or_else(|_| String::from_utf8_lossy(frame), Into::into);
+    let frame = decode(frame);
     match &*sse::data(&frame) {
         "" => {}
         "[DONE]" => state.news.closed = true,

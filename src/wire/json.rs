@@ -61,7 +61,10 @@ impl<'a> Raw<'a> {
     }
 
     pub fn string(self) -> Option<Cow<'a, str>> {
-        self.0.starts_with('"').then(|| serde_json::from_str(self.0).ok()).flatten().map(|Lossy(text)| text)
+        match self.0.strip_prefix('"')?.strip_suffix('"')? {
+            text if memchr::memchr(b'\\', text.as_bytes()).is_none() => Some(text.into()),
+            _ => serde_json::from_str(self.0).ok().map(|Lossy(text)| text),
+        }
     }
 
     pub fn text(self) -> Cow<'a, str> {
@@ -93,6 +96,11 @@ impl<'de> Deserialize<'de> for Raw<'de> {
     }
 }
 
+/// The strict check is several times faster.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
+}
+
 /// A string in which half a surrogate pair is replaced, and not an error.
 pub struct Lossy<'a>(pub Cow<'a, str>);
 
@@ -107,11 +115,11 @@ impl<'de> Deserialize<'de> for Lossy<'de> {
             }
 
             fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self::Value, E> {
-                Ok(String::from_utf8_lossy(bytes))
+                Ok(decode(bytes))
             }
 
             fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
-                Ok(String::from_utf8_lossy(bytes).into_owned().into())
+                Ok(decode(bytes).into_owned().into())
             }
         }
         deserializer.deserialize_bytes(Bytes).map(Self)

@@ -268,3 +268,15 @@ fn the_retry_of_a_twin_that_failed_leaves_the_hold_alone() {
     program.bough.send(json!({"op": "approve", "hold": held["hold"]}));
     assert_eq!(arguments(&first.take(pending)), [BLUE_BAY]);
 }
+
+#[test]
+fn a_large_request_goes_upstream_once_and_with_its_patch() {
+    let mock = Mock::start(booker);
+    let sandbox = sandbox(&mock);
+    let program = attach(&sandbox, "run", &["--deny", "tool:book"]);
+    let mut agent = program.chat(&"Be brief. ".repeat(10_000), "Book.");
+    agent.ask();
+    agent.tell("Why?").ask();
+    let results: Vec<_> = mock.requests().iter().map(|asked| asked.results().len()).collect();
+    assert_eq!(results, [0, 1, 1]);
+}
