@@ -180,3 +180,13 @@ pub enum Edit {
         arguments: Option<Json>,
     },
 }
+
+impl Edit {
+    /// The call that it is for.
+    pub fn call(&self) -> Option<CallId> {
+        match self {
+            Self::Call { call, .. } | Self::Result { call, .. } | Self::Again { call, .. } => Some(*call),
+            Self::Scenario | Self::Request { .. } => None,
+        }
+    }
+}

@@ -1,11 +1,11 @@
 //! `cargo bench` runs every group, and `cargo bench -- NAME` one of them.
 
 mod import;
-mod proxy;
-mod report;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/mock.rs"]
 mod mock;
+mod proxy;
+mod report;
 mod runtime;
 mod screen;
 

@@ -68,7 +68,7 @@ impl Exchange {
             id: call.id.as_deref().map(Into::into),
             hash,
             delegation: model.is_some(),
-            again: None,
+            ..Call::default()
         };
         log.record(Event::new(event).in_run(self.run).of_call(id).replayed(replayed), body);
         let spec = self.incoming.tools.iter().find(|spec| spec.name == tool);

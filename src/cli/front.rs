@@ -5,6 +5,7 @@ use std::{
     path::Path,
     sync::Arc,
     thread,
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -14,7 +15,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{RunFlags, headless, say};
+use super::{RunFlags, headless, leave, say};
 use crate::{
     feed::{Feed, Host},
     session::{Exit, Sessions, code},
@@ -24,6 +25,9 @@ use crate::{
 
 /// Replaying a deep tree builds and drops its record recursively.
 const STACK_BYTES: usize = 64 << 20;
+
+/// After a signal, how long a front end that is stuck on a full pipe may keep bough alive.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Front {
     pub sessions: Arc<Sessions>,
@@ -42,10 +46,11 @@ impl Front {
             let (mut signal, sessions, quit) =
                 (background.block_on(async { signal(kind) })?, sessions.clone(), quit.clone());
             background.spawn(async move {
-                while signal.recv().await.is_some() {
-                    sessions.interrupt();
-                    quit.cancel();
-                }
+                signal.recv().await;
+                sessions.interrupt();
+                quit.cancel();
+                tokio::time::sleep(PATIENCE).await;
+                leave(code::INTERRUPTED.into());
             });
         }
         let serve = move || background.block_on(std::future::pending::<()>());

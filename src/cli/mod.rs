@@ -111,8 +111,7 @@ pub fn main() -> ExitCode {
     std::panic::set_hook(Box::new(move |panic| {
         tui::restore_terminal();
         default_hook(panic);
-        process::end_all();
-        std::process::exit(101);
+        leave(101);
     }));
     let outcome = execute(Cli::parse());
     process::end_all();
@@ -125,6 +124,13 @@ pub fn main() -> ExitCode {
         say(&format!("{error:#}"));
         code::BAD_INPUT
     }))
+}
+
+/// Exits from any thread, with no process left behind.
+fn leave(code: i32) -> ! {
+    tui::restore_terminal();
+    process::end_all();
+    std::process::exit(code)
 }
 
 /// Writes a line to stderr. Unlike `eprintln!`, it does not panic if that has gone.

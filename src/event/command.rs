@@ -63,6 +63,8 @@ pub enum Target {
     Hold(HoldId),
     /// The hold of this call before it runs.
     Call(CallId),
+    /// A hold that must be this call's.
+    Both(HoldId, CallId),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -86,7 +88,6 @@ pub enum Step {
 
 /// Flat, because raw `arguments` cannot be read inside a tagged enum.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Line {
     op: String,
     hold: Option<HoldId>,
@@ -107,14 +108,16 @@ impl Command {
         let Line { op, hold, call, run, id, arguments, reason, result, limit, filter, text } =
             serde_json::from_str(line).map_err(|error| format!("not a command: {error}"))?;
         let needs = |field: &str| format!("`{op}` needs `{field}`");
-        let target = hold.map(Target::Hold).or(call.map(Target::Call)).ok_or_else(|| needs("call` or `hold"));
+        check_fields(&op, line)?;
+        let both = hold.zip(call).map(|(hold, call)| Target::Both(hold, call));
+        let target = both.or(hold.map(Target::Hold)).or(call.map(Target::Call)).ok_or_else(|| needs("call` or `hold"));
         Ok(match op.as_str() {
             "approve" => Self::Decide(target?, Decision::Approve { arguments }),
             "deny" => Self::Decide(target?, Decision::Deny { reason }),
             "answer" => Self::Decide(target?, Decision::Answer { result: result.ok_or_else(|| needs("result"))? }),
             "raise" => Self::Decide(target?, Decision::Raise { limit: limit.ok_or_else(|| needs("limit"))? }),
             "always" => Self::Always { filter: filter.ok_or_else(|| needs("filter"))? },
-            "cancel" if hold.is_some() => return Err("`cancel` takes `run` or `call`, not `hold`".into()),
+            "cancel" if run.and(call).is_some() => return Err("`cancel` takes `run` or `call`, not both".into()),
             "cancel" => call.map_or(Self::Cancel { run }, |call| Self::CancelCall { call }),
             "stop" => Self::Stop { run: run.ok_or_else(|| needs("run"))? },
             "message" => Self::Message { run, text: text.ok_or_else(|| needs("text"))? },
@@ -133,14 +136,45 @@ impl Command {
     }
 }
 
+/// A field that does not belong, or is null, would otherwise be ignored and turn an edit into a plain approval.
+fn check_fields(op: &str, line: &str) -> Result<(), String> {
+    let fields: &[&str] = match op {
+        "approve" => &["hold", "call", "arguments"],
+        "deny" => &["hold", "call"],
+        "answer" => &["hold", "call", "result"],
+        "raise" => &["hold", "limit"],
+        "always" | "break" => &["filter"],
+        "cancel" => &["run", "call"],
+        "stop" => &["run"],
+        "message" => &["run", "text"],
+        "again" => &["call", "arguments"],
+        "pause" | "continue" => &[],
+        "step" | "step_over" | "step_out" => &["hold"],
+        "toggle_break" | "delete_break" => &["id"],
+        "input" => &["text"],
+        _ => return Ok(()),
+    };
+    let members = Json::parse(line).ok().and_then(|json| json.members()).ok_or("a command is a JSON object")?;
+    members.iter().try_for_each(|(key, value)| match key.as_str() {
+        "op" | "reason" => Ok(()),
+        key if !fields.contains(&key) => Err(format!("`{op}` has no field `{key}`")),
+        key if value.as_str() == "null" => Err(format!("`{key}` cannot be null")),
+        _ => Ok(()),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_misspelt_field_is_not_a_plain_approval() {
-        let error = Command::parse(r#"{"op": "approve", "call": 6, "argument": {}}"#).unwrap_err();
-        assert!(error.contains("unknown field `argument`"), "{error}");
+        for (field, cause) in
+            [(r#""argument": {}"#, "no field"), (r#""result": "x""#, "no field"), (r#""arguments": null"#, "null")]
+        {
+            let error = Command::parse(&format!(r#"{{"op": "approve", "call": 6, {field}}}"#)).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
     }
 
     #[test]

@@ -56,6 +56,7 @@ kinds! {
     "start" => Start(Box<Start>),
     "link" => Relink(Relink),
     "name" => Rename(Rename),
+    "queued" => Queued(Queued),
     "message" => Message(Message),
     "override" => Override(Override),
     "request" => Request(Request),
@@ -202,6 +203,11 @@ payload! {
 }
 
 payload! {
+    /// A message that waits for its run's next request, or a follow-up from an earlier recording. `text`.
+    Queued { ; follow_up: bool }
+}
+
+payload! {
     /// Someone speaks to a run that has started, which reopens it if it had ended. `text`.
     #[derive(Default)]
     Message {
@@ -302,6 +308,8 @@ payload! {
     #[derive(Default)]
     Call {
         tool: Name;
+        /// `server.tool`.
+        qualified: Option<Name>,
         /// The provider's id, which may be repeated or absent.
         id: Option<Box<str>>,
         /// Of the arguments.

@@ -58,13 +58,20 @@ impl Gate {
 
     fn parse(&self, filter: &str) -> Result<Filter> {
         let filter: Filter = filter.parse()?;
-        self.names.get().map_or(Ok(()), |names| filter.check_names(names))?;
+        self.check_names(&filter)?;
         Ok(filter)
+    }
+
+    /// Fails if the filter names a tool or an agent that is known not to exist.
+    pub fn check_names(&self, filter: &Filter) -> Result<()> {
+        self.names.get().map_or(Ok(()), |names| filter.check_names(names))
     }
 
     fn decide(&self, state: &mut State, target: Target, decision: Decision) -> Result<()> {
         let waiting = match target {
             Target::Hold(hold) => state.waiting.get(&hold).with_context(|| format!("hold {hold} is not waiting"))?,
+            Target::Both(hold, call) => (state.waiting.get(&hold).filter(|waiting| waiting.call == Some(call)))
+                .with_context(|| format!("call {call} is not waiting in hold {hold}"))?,
             Target::Call(call) => (state.waiting.values())
                 .find(|waiting| waiting.call == Some(call) && waiting.held.stage == Stage::Call)
                 .with_context(|| format!("call {call} is not held"))?,

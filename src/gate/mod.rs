@@ -64,7 +64,8 @@ pub fn edit_notice(arguments: &Json) -> String {
     format!("The operator changed the arguments to {arguments} before this call ran.\n\n")
 }
 
-fn denial(reason: Option<&str>) -> String {
+/// A denied call's result.
+pub fn denial(reason: Option<&str>) -> String {
     [DENIED, reason.unwrap_or_default().trim()].join(" ").trim_end().to_owned()
 }
 
@@ -233,7 +234,8 @@ impl Gate {
         })
     }
 
-    fn warn(&self, run: impl Into<Option<RunId>>, call: Option<CallId>, text: String) {
+    /// Records a warning, which a headless run prints even with `--quiet`.
+    pub fn warn(&self, run: impl Into<Option<RunId>>, call: Option<CallId>, text: String) {
         let note = Note { warning: true, ..Note::default() };
         self.recorder.record(Event::new(note).in_run(run).of_call(call), Body::text(text));
     }

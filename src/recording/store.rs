@@ -12,6 +12,9 @@ use etcetera::BaseStrategy;
 
 use crate::event::Hash;
 
+/// Stands for the newest recording.
+pub const LAST: &str = "last";
+
 fn folder(name: &str) -> Result<PathBuf> {
     let base = etcetera::choose_base_strategy().context("cannot find a home folder; set HOME")?;
     Ok(base.state_dir().unwrap_or_else(|| base.data_dir()).join("bough").join(name))
@@ -47,7 +50,7 @@ pub fn recordings() -> Vec<PathBuf> {
 
 /// The path itself, or the newest recording for `last`.
 pub fn resolve(path: &Path) -> Result<PathBuf> {
-    if path != Path::new("last") {
+    if path != Path::new(LAST) {
         return Ok(path.to_owned());
     }
     recordings().into_iter().next().context("there is no recording yet; try `bough demo`")

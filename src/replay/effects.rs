@@ -12,14 +12,14 @@ use crate::{
 };
 
 #[derive(Clone, Debug)]
-pub struct SideEffect {
+struct SideEffect {
     tool: Name,
     arguments: Option<Json>,
     hash: Hash,
     state: State,
     /// It lies in a part that is being redone, so any call to its tool is a repeat.
     redone: bool,
-    /// The recording being run again holds its call, and not only a note of it.
+    /// Running the recording again will come to its call.
     is_own: bool,
 }
 
@@ -68,7 +68,8 @@ impl Effects {
                     let arguments = recording.body(if exec.edited { row } else { call.life.start() })?.arguments;
                     let hash = arguments.as_ref().map(Json::content_hash).unwrap_or_default();
                     let (tool, state) = (call.tool.clone(), recorded_state(recording, call)?);
-                    effects.insert(key.clone(), SideEffect { tool, arguments, hash, state, redone, is_own: true });
+                    let is_own = !tree.is_by_hand(&entry.event);
+                    effects.insert(key.clone(), SideEffect { tool, arguments, hash, state, redone, is_own });
                 }
                 _ => {}
             }

@@ -10,11 +10,11 @@ mod order;
 use std::collections::VecDeque;
 
 use anyhow::{Result, bail, ensure};
-pub use effects::{Effects, SideEffect};
+pub use effects::Effects;
 pub use order::{Order, Ticket};
 
 use crate::{
-    event::{CallId, Kind, Mode, Stage, Status, Stop},
+    event::{CallId, Header, Kind, Mode, RunId, Stage, Status, Stop},
     tree::{CallNode, Loaded, Row, RunNode, Tree},
 };
 
@@ -32,6 +32,8 @@ pub struct PastRun {
 pub enum Step {
     Message(Row),
     FollowUp,
+    /// A message that the run never got. These come last.
+    Queued(Row),
     Override(Row),
     Turn(PastTurn),
     End(Row, Status),
@@ -46,8 +48,8 @@ pub struct PastTurn {
 pub struct PastCall {
     pub id: CallId,
     pub row: Row,
-    /// Before the call, and on its result.
-    pub decisions: [Vec<Row>; 2],
+    /// The `held` and `decided` events before the call, and those on its result.
+    pub holds: [Vec<Row>; 2],
     pub exec: Option<Row>,
     pub child: Option<PastRun>,
     /// The `end` of the run that answered for the child.
@@ -60,8 +62,6 @@ pub struct PastCall {
 #[derive(Default)]
 pub struct Past {
     pub root: Option<PastRun>,
-    /// The root's `start`, whose text is the prompt.
-    pub prompt: Option<Row>,
     /// Kept apart from the steps, since a fork sends them even after its root has gone live.
     pub follow_ups: VecDeque<Row>,
     pub order: Order,
@@ -77,6 +77,10 @@ pub fn check(recording: &Loaded) -> Result<()> {
         Some(Mode::Excerpt) => bail!("it was exported with content removed"),
         Some(Mode::Other) | None => bail!("it has no header that this bough understands"),
     }
+    if let Some(Header { mode: Mode::Replay, origin: Some(origin), .. }) = tree.header() {
+        let is_whole = matches!(tree.status(), Status::Done | Status::Cancelled);
+        ensure!(is_whole, "it is a replay that stopped early; use its original, {}", origin.path);
+    }
     let lost = tree.entries().iter().zip(0..).find(|(entry, seq)| entry.event.seq != *seq);
     if let Some((_, seq)) = lost {
         bail!("event {seq} is damaged or missing, and it may have been a side effect");
@@ -86,21 +90,27 @@ pub fn check(recording: &Loaded) -> Result<()> {
 }
 
 impl Past {
-    /// With `retry`, a root that ended on a failed request asks again.
-    pub fn of(tree: &Tree, retry: bool) -> Self {
-        let Some(root) = tree.roots().next() else { return Self::default() };
-        let last = tree.heir(root);
-        let retried = retry.then_some(last.id).filter(|_| last.life.last() == Status::Failed);
-        let mut builder = Builder { tree, retried, past: Self::default() };
-        let run = builder.run(root);
-        builder.past.follow_ups.make_contiguous().sort_unstable();
-        Self { root: Some(run), prompt: Some(root.life.start()), ..builder.past }
+    /// If the run `goes_on`, messages that were never delivered count, and a root that ended on a failed request asks
+    /// again.
+    pub fn of(tree: &Tree, goes_on: bool) -> Self {
+        let mut builder = Builder { tree, goes_on, retried: None, past: Self::default() };
+        if let Some(root) = tree.roots().next() {
+            let last = tree.heir(root);
+            builder.retried = goes_on.then_some(last.id).filter(|_| last.life.last() == Status::Failed);
+            builder.past.root = Some(builder.run(root));
+        }
+        let follow_ups = &mut builder.past.follow_ups;
+        follow_ups.make_contiguous().sort_unstable();
+        let is_inherited = |&row: &Row| goes_on && matches!(&tree.event(row).kind, Kind::Queued(it) if it.follow_up);
+        follow_ups.extend((0..tree.entries().len() as Row).filter(is_inherited).skip(follow_ups.len()));
+        builder.past
     }
 }
 
 struct Builder<'a> {
     tree: &'a Tree,
-    retried: Option<u32>,
+    goes_on: bool,
+    retried: Option<RunId>,
     past: Past,
 }
 
@@ -144,6 +154,10 @@ impl Builder<'_> {
         if self.retried == Some(run.id) {
             self.forget_failure(&mut past);
         }
+        let is_delivery = |&row: &Row| matches!(tree.event(row).kind, Kind::Message(_) | Kind::End(_));
+        let since = &run.rows[run.rows.iter().rposition(is_delivery).unwrap_or_default()..];
+        let queued = since.iter().filter(|&&row| self.goes_on && matches!(tree.event(row).kind, Kind::Queued(_)));
+        past.steps.extend(queued.map(|&row| Step::Queued(row)));
         past
     }
 
@@ -152,7 +166,7 @@ impl Builder<'_> {
         PastCall {
             id: call.id,
             row: call.life.start(),
-            decisions: Default::default(),
+            holds: Default::default(),
             exec: call.exec,
             child: child.map(|child| self.run(child)),
             child_end: child.and_then(|child| self.tree.heir(child).end),
@@ -172,10 +186,17 @@ impl Builder<'_> {
 }
 
 fn note_hold(call: &mut PastCall, row: Row, kind: &Kind) {
-    match kind {
-        Kind::Held(held) if held.stage == Stage::Result => call.held_result = Some(row),
-        Kind::Decided(decided) if decided.stage == Stage::Call => call.decisions[0].push(row),
-        Kind::Decided(decided) if decided.stage == Stage::Result => call.decisions[1].push(row),
+    let (stage, is_held) = match kind {
+        Kind::Held(held) => (held.stage, true),
+        Kind::Decided(decided) => (decided.stage, false),
+        _ => return,
+    };
+    match stage {
+        Stage::Call => call.holds[0].push(row),
+        Stage::Result => {
+            call.holds[1].push(row);
+            call.held_result = is_held.then_some(row).or(call.held_result);
+        }
         _ => {}
     }
 }

@@ -17,7 +17,7 @@ use super::{
     turn::{Asked, Turn},
 };
 use crate::{
-    event::{Body, CallId, End, Event, Hash, Link, Message, Name, Note, RunId, Start, Status},
+    event::{Body, CallId, End, Event, Hash, Link, Message, Name, Note, Queued, RunId, Start, Status},
     gate::{Budget, Halt},
     recording::Prefix,
     replay::{PastRun, Step},
@@ -92,6 +92,14 @@ impl Ending {
     }
 }
 
+/// A conversation that another run can go on with.
+#[derive(Clone)]
+pub struct History {
+    pub request: wire::Request,
+    /// The part that is recorded already.
+    pub prefix: Prefix,
+}
+
 /// How a run begins.
 pub struct Birth<'a> {
     pub agent: &'a Name,
@@ -101,7 +109,7 @@ pub struct Birth<'a> {
     pub task: &'a str,
     pub thread: Option<Name>,
     /// The conversation that it goes on with.
-    pub history: Option<wire::Request>,
+    pub history: Option<History>,
     pub past: Option<PastRun>,
 }
 
@@ -121,13 +129,14 @@ impl Run {
     }
 
     /// Takes a conversation over, translating it if it was held under other settings.
-    pub fn continue_from(&mut self, history: wire::Request) {
+    pub fn continue_from(&mut self, History { request: old, prefix }: History) {
         let wire::Request { protocol, settings, system, tools, .. } = &self.request;
-        let is_same = (&history.protocol, &history.settings, &history.system, &history.tools)
-            == (protocol, settings, system, tools);
-        self.request.messages =
-            if is_same { history.messages } else { wire::carry(history.protocol, *protocol, &history.messages) };
-        self.prefix = Prefix::default();
+        let is_same = (&old.protocol, &old.settings, &old.system, &old.tools) == (protocol, settings, system, tools);
+        let carried = (!is_same).then(|| wire::carry(old.protocol, *protocol, &old.messages));
+        (self.request.messages, self.prefix) = match carried.filter(|carried| *carried != old.messages) {
+            Some(carried) => (carried, Prefix::default()),
+            None => (old.messages, prefix),
+        };
     }
 
     /// How it ends when its token is cancelled. `partial` is what its model was in the middle of saying.
@@ -177,6 +186,12 @@ impl Runtime {
         }
         self.handles.lock().insert(run.scope.run, run.handle.clone());
         run
+    }
+
+    /// Keeps a message for the run's next request. It is recorded now, so that a resume still has it.
+    pub(super) fn queue(&self, run: RunId, handle: &Handle, text: String) {
+        self.recorder.record(Event::new(Queued { follow_up: false }).in_run(run), Body::text(&text));
+        handle.inbox.lock().push(text);
     }
 
     pub(super) fn tell(&self, run: &mut Run, text: &str, follow_up: bool, replayed: bool) {
@@ -286,7 +301,7 @@ impl Runtime {
             link: Some(Link { parent: run.scope.run, call: Some(call.id), handoff: true, guess: false }),
             task: &task,
             thread: None,
-            history: Some(run.request),
+            history: Some(History { request: run.request, prefix: run.prefix }),
             past: call.heir,
         })
     }

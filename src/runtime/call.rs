@@ -6,22 +6,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Runtime,
-    agent::{Run, Scope},
+    agent::{History, Run, Scope},
     kit::{Callable, Role, TRANSFER},
     turn::Turn,
 };
 use crate::{
-    event::{
-        Body, Call, CallId, Command, Decided, Decider, Event, Exec, Hash, Json, Kind, Mode, Name, Outcome, RunId,
-        Stage, Status, Verdict,
-    },
-    feed::Edit,
+    event::{Body, Call, CallId, Event, Exec, Hash, Json, Mode, Name, Outcome, RunId, Status},
     gate::{Halt, Passage, Proposal, edit_notice},
     replay::{PastCall, PastRun, Ticket},
     scenario::Memory,
     text::suggestion,
-    tree::Row,
-    wire,
 };
 
 /// Everything needed to run a call, now or again later.
@@ -37,7 +31,7 @@ pub struct Job {
     pub is_edited: bool,
     pub cancel: CancellationToken,
     /// The conversation that a delegation's child starts from, where that is not an empty one.
-    pub history: Option<Arc<wire::Request>>,
+    pub history: Option<Arc<History>>,
 }
 
 /// A call's result, before it is recorded.
@@ -95,8 +89,11 @@ impl Runtime {
             }
             Some(tool) => {
                 let shares_history = tool.delegation().is_some_and(|delegation| delegation.memory == Memory::Parent);
-                let history =
-                    || wire::Request { messages: run.request.messages[..turn.history].to_vec(), ..run.request.clone() };
+                let history = || {
+                    let mut request = run.request.clone();
+                    request.messages.truncate(turn.history);
+                    History { request, prefix: run.prefix }
+                };
                 let mut job = Job {
                     id,
                     scope: run.scope.clone(),
@@ -108,7 +105,10 @@ impl Runtime {
                     history: shares_history.then(|| Arc::new(history())),
                 };
                 self.jobs.lock().insert(id, job.clone());
-                let outcome = self.settle(&mut job, past, &mut heir).await;
+                let outcome = match past {
+                    Some(past) => self.recall(&mut job, past, &mut heir).await,
+                    None => self.run_live(&mut job, None).await.map(|returned| (returned, false)),
+                };
                 ran_with = job.arguments.clone();
                 self.jobs.lock().insert(id, job);
                 // Siblings must not go on starting things while this halt waits for them.
@@ -118,126 +118,6 @@ impl Runtime {
         self.record_result(run.scope.run, id, &returned, is_replayed);
         let is_news = recorded.as_ref() != Some(&returned);
         Ok(Settled { id, status: returned.status, text: returned.text, arguments: ran_with, is_news, heir })
-    }
-
-    /// The result, and whether it came from the recording.
-    async fn settle(
-        self: &Arc<Self>,
-        job: &mut Job,
-        past: Option<PastCall>,
-        heir: &mut Option<PastRun>,
-    ) -> Result<(Returned, bool), Halt> {
-        let Some(mut past) = past else { return Ok((self.run_live(job, None).await?, false)) };
-        let edit = self.edit(|edit| {
-            matches!(edit, Edit::Call { call, .. } | Edit::Result { call, .. } | Edit::Again { call, .. } if *call == past.id)
-        });
-        let earlier_edit = self.recorded_edit(&past)?;
-        let arguments = match edit {
-            Some(Edit::Result { text, .. }) => {
-                self.record_fork(job, Verdict::Answered, Body::text(text));
-                return Ok((Returned { status: Status::Answered, text: text.clone() }, false));
-            }
-            Some(Edit::Call { arguments, .. }) => arguments.clone().or(earlier_edit),
-            _ if self.is_replayable(job, &past)? => {
-                job.is_edited = earlier_edit.is_some();
-                job.arguments = earlier_edit.or(job.arguments.take());
-                let outcome = self.replay_call(job, past, heir).await;
-                if let Some(Edit::Again { arguments, .. }) = edit {
-                    *self.again.0.lock() = Some(Command::Again { call: job.id, arguments: arguments.clone() });
-                    self.again.1.notify_one();
-                }
-                return outcome;
-            }
-            _ => earlier_edit,
-        };
-        self.pass_the_end()?;
-        if let Some(arguments) = arguments.filter(|arguments| Some(arguments) != job.arguments.as_ref()) {
-            self.record_fork(job, Verdict::Edited, Body::arguments(arguments.clone()));
-            (job.arguments, job.is_edited) = (Some(arguments), true);
-        }
-        let ticket = past.child.as_mut().and_then(|child| child.ticket.take());
-        drop(past);
-        Ok((self.run_live(job, ticket).await?, false))
-    }
-
-    /// Whether the record holds the call's outcome, or a child that can be followed as far as it got.
-    fn is_replayable(&self, job: &Job, past: &PastCall) -> Result<bool, Halt> {
-        let Some(row) = past.exec else { return Ok(past.result.is_some()) };
-        if matches!(&self.recording().tree.event(row).kind, Kind::Exec(exec) if exec.definition != job.tool.definition())
-        {
-            self.miss(past.row, job.scope.run, || format!("the definition of {} has changed", job.tool.spec.name))?;
-            return Ok(false);
-        }
-        Ok(job.tool.delegation().is_some() || past.result.or(past.held_result).is_some())
-    }
-
-    fn recorded_edit(&self, past: &PastCall) -> Result<Option<Json>, Halt> {
-        let recording = self.recording();
-        let is_edit =
-            |row: &&Row| matches!(&recording.tree.event(**row).kind, Kind::Decided(d) if d.verdict == Verdict::Edited);
-        Ok(past.decisions[0]
-            .iter()
-            .rfind(is_edit)
-            .map(|&row| recording.body(row))
-            .transpose()?
-            .and_then(|body| body.arguments))
-    }
-
-    fn recorded_result(&self, row: Row) -> Result<Returned, Halt> {
-        let status = match &self.recording().tree.event(row).kind {
-            Kind::Held(held) => held.status,
-            _ => self.recording().tree.status_of(row),
-        };
-        Ok(Returned { status: status.unwrap_or(Status::Unknown), text: self.recording().body(row)?.text })
-    }
-
-    async fn replay_call(
-        self: &Arc<Self>,
-        job: &mut Job,
-        mut past: PastCall,
-        heir: &mut Option<PastRun>,
-    ) -> Result<(Returned, bool), Halt> {
-        self.repeat_rows(job, &past.decisions[0])?;
-        let mut fresh = None;
-        if job.tool.delegation().is_none() || past.exec.is_none() {
-            self.repeat_rows(job, past.exec.as_slice())?;
-            *heir = past.child.take();
-        } else {
-            let mut child = past.child.take().unwrap_or_default();
-            let (returned, ending) = self.delegate(job, child.ticket.take(), Some(child)).await?;
-            let recorded = past.child_end.map(|row| self.recorded_result(row)).transpose()?;
-            fresh = Some(returned).filter(|_| past.result.is_none() || recorded.is_none() || ending != recorded);
-        }
-        let returned = match (fresh, past.result, past.held_result) {
-            (Some(returned), ..) => job.noting_edit(returned),
-            (None, Some(row), _) => {
-                self.repeat_rows(job, &past.decisions[1])?;
-                return Ok((self.recorded_result(row)?, true));
-            }
-            (None, None, row) => self.recorded_result(row.ok_or(Halt::EndOfRecording)?)?,
-        };
-        if past.result.is_none() {
-            self.pass_the_end()?;
-        }
-        Ok((self.review(job, returned).await?, false))
-    }
-
-    fn repeat_rows(&self, job: &Job, rows: &[Row]) -> Result<(), Halt> {
-        for &row in rows {
-            let mut kind = self.recording().tree.event(row).kind.clone();
-            match &mut kind {
-                Kind::Decided(decided) => decided.hold = None,
-                Kind::Exec(exec) => exec.effect.iter().for_each(|key| self.effects.claim(key)),
-                _ => {}
-            }
-            self.repeat(kind, job.scope.run, Some(job.id), self.recording().body(row)?);
-        }
-        Ok(())
-    }
-
-    fn record_fork(&self, job: &Job, verdict: Verdict, body: Body) {
-        let decided = Decided { stage: Stage::Call, verdict, by: Decider::Fork, hold: None, rule: None };
-        self.recorder.record(Event::new(decided).in_run(job.scope.run).of_call(job.id), body);
     }
 
     pub(super) fn record_result(&self, run: RunId, call: CallId, returned: &Returned, replayed: bool) {
@@ -256,6 +136,9 @@ impl Runtime {
         if let Some(problem) = problem {
             return Ok(Returned::error(Status::BadArguments, problem));
         }
+        if self.mode() == Mode::Fork && !job.tool.read_only {
+            self.let_replay_catch_up().await;
+        }
         match job.cancel.run_until_cancelled(self.gate.call(self.proposal(job))).await.transpose()? {
             Some(Passage::Instead(status, text)) => return Ok(Returned { status, text }),
             Some(Passage::Run(None)) if !job.cancel.is_cancelled() => {}
@@ -270,7 +153,7 @@ impl Runtime {
         self.review(job, job.noting_edit(returned)).await
     }
 
-    async fn review(&self, job: &Job, returned: Returned) -> Result<Returned, Halt> {
+    pub(super) async fn review(&self, job: &Job, returned: Returned) -> Result<Returned, Halt> {
         if !self.gate.has_stops() {
             return Ok(returned);
         }
@@ -346,7 +229,7 @@ impl Job {
     }
 
     /// The model's own call stays in its history, so the result has to say what really ran.
-    fn noting_edit(&self, returned: Returned) -> Returned {
+    pub fn noting_edit(&self, returned: Returned) -> Returned {
         if !self.is_edited {
             return returned;
         }
@@ -356,7 +239,8 @@ impl Job {
 
 pub fn call_event(name: &str, tool: Option<&Arc<Callable>>, body: &Body, call: Call) -> Event {
     Event::new(Call {
-        tool: tool.map_or_else(|| name.into(), |tool| tool.spec.name.clone()),
+        tool: name.into(),
+        qualified: tool.map(|tool| tool.qualified.clone()).filter(|qualified| **qualified != *name),
         hash: body.arguments.as_ref().map_or_else(|| Hash::of(&body.text), Json::content_hash),
         delegation: tool.is_some_and(|tool| tool.delegation().is_some()),
         ..call

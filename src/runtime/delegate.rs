@@ -7,13 +7,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Runtime,
-    agent::{Birth, Ending, Handle, Scope},
+    agent::{Birth, Ending, Handle, History, Scope},
     call::{Job, Returned},
     kit::member,
     threads::Stay,
 };
 use crate::{
-    event::{Json, Link, Mode, Name, Status},
+    event::{Json, Link, Name, Status},
     gate::{Halt, Refusal},
     replay::{PastRun, Ticket},
     scenario::{Delegation, Memory},
@@ -66,7 +66,9 @@ impl Runtime {
         if let (Memory::Thread, Some(id)) = (delegation.memory, thread) {
             returned.text += &format!("\n\nThread ID: {id}");
         }
-        stay.into_iter().zip([child.request]).for_each(|(stay, conversation)| stay.leave(conversation));
+        if let Some(stay) = stay {
+            stay.leave(History { request: child.request, prefix: child.prefix });
+        }
         Ok((returned, Some(Returned { status: ending.status, text: ending.text })))
     }
 
@@ -99,14 +101,7 @@ impl Runtime {
                 }
             },
         };
-        let order = self.rerun.as_ref().and_then(|rerun| rerun.order.get());
-        match (&ticket, order) {
-            // In a fork, whoever was recorded first may now be waiting for a thread that this run is in.
-            (Some(_), _) if self.mode() == Mode::Fork && !scope.inside.is_empty() => {}
-            (Some(ticket), _) => ticket.turn().await,
-            (None, Some(order)) if self.mode() != Mode::Fork => order.after_all(&id).await,
-            (None, _) => {}
-        }
+        self.take_turn(&id, ticket.as_ref(), !scope.inside.is_empty()).await;
         let busy = || {
             Returned::error(
                 Status::Failed,

@@ -13,7 +13,7 @@ use super::{
     kit::Role,
 };
 use crate::{
-    event::{Body, Call, CallId, Command, Hash, Json, Kind, Mode, Name, RunId},
+    event::{Body, Call, CallId, Command, Event, Hash, Json, Kind, Mode, Name, Queued, RunId},
     feed::Update,
     gate::Halt,
     replay::{Past, PastRun, Step},
@@ -42,9 +42,15 @@ impl Runtime {
         commands: &mut UnboundedReceiver<Command>,
         stays: bool,
     ) -> Result<(), Halt> {
-        let mut past =
-            self.rerun.as_ref().map(|rerun| Past::of(&rerun.recording.tree, rerun.retries)).unwrap_or_default();
-        self.rerun.iter().for_each(|rerun| _ = rerun.order.set(std::mem::take(&mut past.order)));
+        let mut past = self
+            .rerun
+            .as_ref()
+            .map(|rerun| Past::of(&rerun.recording.tree, rerun.purpose != Mode::Replay))
+            .unwrap_or_default();
+        _ = self.course.order.set(std::mem::take(&mut past.order));
+        for &row in past.follow_ups.iter().filter(|_| self.mode() != Mode::Replay) {
+            self.recorder.record(Event::new(Queued { follow_up: true }).replayed(true), self.recording().body(row)?);
+        }
         let (root, cancel) = (Root::Unstarted(past.root), CancellationToken::new());
         let mut driver = Driver { runtime: self.clone(), tasks: JoinSet::new(), root, cancel };
         match prompt {
@@ -137,9 +143,14 @@ impl Driver {
             }
             Command::Message { text, .. } if text.trim().is_empty() => bail!("the message is empty"),
             Command::Message { run, text } => match (run, &self.root) {
-                (None, Root::Working(handle)) => handle.inbox.lock().push(text),
+                (None, Root::Working(handle)) => {
+                    let tree = self.runtime.recorder.tree();
+                    let root = tree.roots().next().map(|root| tree.heir(root).id).unwrap_or_default();
+                    drop(tree);
+                    self.runtime.queue(root, handle, text);
+                }
                 (Some(run), Root::Idle(root)) if run == root.scope.run => self.speak(&text, false),
-                (Some(run), _) => self.handle(run)?.inbox.lock().push(text),
+                (Some(run), _) => self.runtime.queue(run, &*self.handle(run)?, text),
                 (None, _) => self.speak(&text, false),
             },
             Command::Again { call, arguments } => self.again(call, arguments)?,
@@ -215,7 +226,12 @@ impl Driver {
 
         let original = runtime.recorder.tree().call(call).and_then(|call| call.again).unwrap_or(call);
         let (id, body) = (runtime.recorder.next_call(), Body::arguments(arguments.clone()));
-        let event = call_event("", Some(&earlier.tool), &body, Call { again: Some(original), ..Call::default() });
+        let event = call_event(
+            &earlier.tool.spec.name,
+            Some(&earlier.tool),
+            &body,
+            Call { again: Some(original), ..Call::default() },
+        );
         runtime.recorder.record(event.in_run(earlier.scope.run).of_call(id), body);
         let (budget, threads) = (runtime.budget.clone(), Arc::new(earlier.scope.threads.copy()));
         let scope = Arc::new(Scope { budget, threads, again: Some(id), ..Scope::clone(&earlier.scope) });

@@ -8,6 +8,7 @@ mod delegate;
 mod driver;
 mod kit;
 pub mod model;
+mod recall;
 mod rerun;
 mod threads;
 pub mod tools;
@@ -56,6 +57,7 @@ pub struct Runtime {
     gate: Arc<Gate>,
     effects: Effects,
     rerun: Option<Rerun>,
+    course: rerun::Course,
     kits: IndexMap<Name, Arc<Kit>>,
     budget: Arc<Budget>,
     /// For model requests in flight. A waiting parent or a held call takes none.
@@ -91,6 +93,7 @@ impl Runtime {
             gate,
             effects,
             rerun,
+            course: Default::default(),
             kits,
             slots,
             handles: Mutex::default(),

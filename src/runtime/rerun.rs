@@ -6,58 +6,53 @@ use std::sync::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use tokio_util::sync::CancellationToken;
 
 use super::Runtime;
 use crate::{
-    event::{Body, CallId, Event, Kind, Mode, Note, RunId},
+    event::{Mode, RunId},
     feed::Edit,
     gate::Halt,
     recording::store::Sequel,
-    replay::Order,
+    replay::{Order, Ticket},
     tree::{Loaded, Row},
 };
 
 pub struct Rerun {
-    pub mode: Mode,
+    /// Replay, resume or fork.
+    pub purpose: Mode,
+    /// It only tries the recording out, and so behaves as a replay whatever its purpose.
+    pub is_rehearsal: bool,
     pub recording: Arc<Loaded>,
-    /// Whether a root that ended on a failed request asks again.
-    pub retries: bool,
-    pub(super) edit: Option<Edit>,
+    pub edit: Option<Edit>,
     /// The delegations' limits are the recorded ones, so the stops that they caused still stand.
-    pub(super) has_same_limits: bool,
-    sequel: Option<Sequel>,
-    pub(super) order: OnceLock<Order>,
-    /// Set by the first live action.
-    live: OnceLock<Result<(), Halt>>,
-    is_edit_applied: AtomicBool,
+    pub has_same_limits: bool,
+    pub sequel: Option<Sequel>,
 }
 
-impl Rerun {
-    pub fn new(
-        mode: Mode,
-        recording: Arc<Loaded>,
-        edit: Option<Edit>,
-        has_same_limits: bool,
-        sequel: Option<Sequel>,
-    ) -> Self {
-        let (order, live, is_edit_applied) = Default::default();
-        Self { mode, recording, retries: false, edit, has_same_limits, sequel, order, live, is_edit_applied }
-    }
+/// What has happened to a rerun so far.
+#[derive(Default)]
+pub(super) struct Course {
+    pub order: OnceLock<Order>,
+    /// Set by the first live action.
+    live: OnceLock<Result<(), Halt>>,
+    is_edit_reached: AtomicBool,
+    /// A run has entered a thread out of the recorded order.
+    disorder: CancellationToken,
 }
 
 impl Runtime {
     pub(super) fn mode(&self) -> Mode {
-        self.rerun.as_ref().map_or(Mode::Run, |rerun| rerun.mode)
+        if self.rerun.as_ref().is_some_and(|rerun| rerun.is_rehearsal) { Mode::Replay } else { self.purpose() }
+    }
+
+    pub(super) fn purpose(&self) -> Mode {
+        self.rerun.as_ref().map_or(Mode::Run, |rerun| rerun.purpose)
     }
 
     /// The recording being run again. Only the holder of one of its rows has reason to ask.
     pub(super) fn recording(&self) -> &Loaded {
         &self.rerun.as_ref().expect("rows come from a recording").recording
-    }
-
-    /// Writes a recorded event again, under this session's ids.
-    pub(super) fn repeat(&self, kind: impl Into<Kind>, run: RunId, call: Option<CallId>, body: Body) {
-        self.recorder.record(Event::new(kind).in_run(run).of_call(call).replayed(true), body);
     }
 
     /// What is about to happen is not what was recorded at `row`. Only a fork goes on.
@@ -81,15 +76,30 @@ impl Runtime {
         self.gate.check()?;
         let Some(rerun) = &self.rerun else { return Ok(()) };
         let take = || Ok(rerun.sequel.iter().try_for_each(|sequel| sequel.take(self.recorder.path()))?);
-        rerun.live.get_or_init(take).clone()
+        self.course.live.get_or_init(take).clone()
     }
 
     /// The fork's edit, if `is_here` says that it is for this place.
     pub(super) fn edit(&self, is_here: impl FnOnce(&Edit) -> bool) -> Option<&Edit> {
-        let rerun = self.rerun.as_ref()?;
-        let edit = rerun.edit.as_ref().filter(|edit| is_here(edit))?;
-        rerun.is_edit_applied.store(true, Ordering::Relaxed);
+        let edit = self.rerun.as_ref()?.edit.as_ref().filter(|edit| is_here(edit))?;
+        self.course.is_edit_reached.store(true, Ordering::Relaxed);
         Some(edit)
+    }
+
+    pub fn has_reached_edit(&self) -> bool {
+        self.course.is_edit_reached.load(Ordering::Relaxed)
+    }
+
+    /// Waits until it is this run's turn to enter a thread. A live run has no ticket.
+    pub(super) async fn take_turn(&self, thread: &str, ticket: Option<&Ticket>, is_inside_another: bool) {
+        match (ticket, self.course.order.get()) {
+            // Once a fork is out of order, whoever was recorded first may be waiting for a thread that this run is in.
+            (Some(ticket), _) if is_inside_another => _ = self.course.disorder.run_until_cancelled(ticket.turn()).await,
+            (Some(ticket), _) => ticket.turn().await,
+            (None, _) if self.mode() == Mode::Fork => self.course.disorder.cancel(),
+            (None, Some(order)) => order.after_all(thread).await,
+            (None, None) => {}
+        }
     }
 
     pub(super) fn check_edit(&self) -> Result<()> {
@@ -107,9 +117,10 @@ impl Runtime {
         };
         let event = tree.event(row.context("the recording has no such call")?);
         let run = event.run.and_then(|run| tree.run(run)).context("the recording has no such run")?;
-        let mut calls = event.call.into_iter().chain(tree.lineage(run.id).filter_map(|run| run.call()));
-        let is_by_hand = calls.any(|call| tree.call(call).is_some_and(|call| call.again.is_some()));
-        ensure!(!is_by_hand, "that call was run again by hand and is no part of the run; pick the original");
+        ensure!(
+            !tree.is_by_hand(event),
+            "that call was run again by hand and is no part of the run; pick the original"
+        );
         let kits = self.kits.values().filter(|kit| kit.agent.name == run.agent);
         let tool = kits.filter_map(|kit| kit.tools.get(&tree.call(event.call?)?.tool)).next();
         let problem = tool.zip(arguments).and_then(|(tool, arguments)| tool.schema.check(arguments).err());
@@ -118,15 +129,8 @@ impl Runtime {
 
     /// Says so if a fork turned out to be no fork.
     pub(super) fn remark_on_fork(&self) {
-        let Some(rerun) = self.rerun.as_ref().filter(|rerun| rerun.mode == Mode::Fork) else { return };
-        let remark = match &rerun.edit {
-            None | Some(Edit::Scenario) if rerun.live.get().is_none() => {
-                "nothing differs from the recording, so nothing ran live"
-            }
-            Some(Edit::Scenario) | None => return,
-            Some(_) if rerun.is_edit_applied.load(Ordering::Relaxed) => return,
-            Some(_) => "the edit was not applied, because the run went live before it reached that call",
-        };
-        self.recorder.record(Event::new(Note { warning: true, ..Note::default() }), Body::text(remark));
+        if self.mode() == Mode::Fork && self.course.live.get().is_none() && !self.has_reached_edit() {
+            self.gate.warn(None, None, "nothing differs from the recording, so nothing ran live".into());
+        }
     }
 }

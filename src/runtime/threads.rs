@@ -6,10 +6,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::OwnedMutexGuard;
 
-use crate::{
-    event::{CallId, Name},
-    wire,
-};
+use super::agent::History;
+use crate::event::{CallId, Name};
 
 #[derive(Default)]
 pub struct Threads(Mutex<Table>);
@@ -25,7 +23,7 @@ struct Thread {
     tool: Name,
     /// Fair, so calls enter in the order in which they came.
     door: Arc<tokio::sync::Mutex<()>>,
-    conversation: Option<wire::Request>,
+    conversation: Option<History>,
 }
 
 /// The sole use of a thread.
@@ -92,11 +90,11 @@ impl Table {
 }
 
 impl Stay {
-    pub fn conversation(&self) -> Option<wire::Request> {
+    pub fn conversation(&self) -> Option<History> {
         self.threads.0.lock().threads.get(&self.id)?.conversation.clone()
     }
 
-    pub fn leave(self, conversation: wire::Request) {
+    pub fn leave(self, conversation: History) {
         if let Some(thread) = self.threads.0.lock().threads.get_mut(&self.id) {
             thread.conversation = Some(conversation);
         }

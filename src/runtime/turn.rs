@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use super::{
     Runtime,
-    agent::{Ending, Run},
+    agent::{Ending, History, Run},
     kit::specs,
 };
 use crate::{
@@ -80,6 +80,7 @@ impl Runtime {
                 _ => self.tell(run, &text, false, true),
             }
         }
+        self.queue_recorded(run)?;
         if let Some(Step::Turn(turn)) = run.next_step() {
             let is_here = |id| turn.attempts.iter().any(|&(row, _)| self.recorded_request(row).request == id);
             let edit = self.edit(|edit| matches!(edit, Edit::Request { request, .. } if is_here(*request)));
@@ -90,6 +91,14 @@ impl Runtime {
         }
         let messages = std::mem::take(&mut *run.handle.inbox.lock());
         messages.iter().for_each(|text| self.tell(run, text, false, false));
+        Ok(())
+    }
+
+    fn queue_recorded(&self, run: &mut Run) -> Result<(), Halt> {
+        while let Some(&Step::Queued(row)) = run.next_step() {
+            run.take_step();
+            self.queue(run.scope.run, &run.handle, self.recording().body(row)?.text);
+        }
         Ok(())
     }
 
@@ -104,8 +113,8 @@ impl Runtime {
         model.into_iter().for_each(|model| agent.model = model);
         instructions.into_iter().for_each(|instructions| agent.instructions = instructions);
         let request = self.models.request(agent, &specs(&run.kit.tools))?;
-        let history = std::mem::replace(&mut run.request, request);
-        run.continue_from(history);
+        let request = std::mem::replace(&mut run.request, request);
+        run.continue_from(History { request, prefix: run.prefix });
         Ok(())
     }
 
@@ -125,6 +134,7 @@ impl Runtime {
                 return Ok(None);
             }
             run.has_news = false;
+            self.queue_recorded(run)?;
             if let Some(asked) = self.replay_turn(run, turn, attempt)? {
                 return Ok(Some(asked));
             }

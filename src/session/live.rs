@@ -137,13 +137,13 @@ fn conclude(outcome: &Result<Ended, Halt>, recorder: &Recorder, gate: &Gate, opt
         gate.ring(&format!("the run ended as {}", status.name()));
     }
     // A file with nothing in it would only become `last`, and block its path for the next try.
-    let is_void = matches!(outcome, Err(Halt::BadInput(_) | Halt::Interrupted)) && recorder.tree().runs().len() == 0;
+    let is_void = matches!(outcome, Err(Halt::BadInput(_) | Halt::Differs(..) | Halt::Interrupted))
+        && recorder.tree().runs().len() == 0;
     if is_void {
         _ = std::fs::remove_file(recorder.path());
     }
-    recorder.announce(Update::Closed(
-        matches!(outcome, Err(Halt::BadInput(_) | Halt::Failed(_))).then(|| problems.join("\n")),
-    ));
+    recorder
+        .announce(Update::Closed((is_void || matches!(outcome, Err(Halt::Failed(_)))).then(|| problems.join("\n"))));
     Exit { code, problems, recording: (!is_void).then(|| recorder.path().to_owned()) }
 }
 

@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Options, files};
 use crate::{
-    event::{Json, Kind, Mode, Name, Origin, Status},
+    event::{Header, Json, Kind, Mode, Name, Origin, Status},
     feed::Edit,
     filter::{Filter, Term},
     recording::{RecordingReader, store},
     replay,
-    scenario::{Action, Agent, Scenario},
+    scenario::{Action, Agent, Scenario, Tool},
     tree::{Loaded, Row},
 };
 
@@ -56,8 +56,15 @@ pub struct Plan {
 
 impl Recorded {
     pub fn read(path: &Path) -> Result<Self> {
-        let path = store::resolve(path)?;
-        let loaded = files::load(&path)?;
+        let (is_last, mut path) = (path == Path::new(store::LAST), store::resolve(path)?);
+        let mut loaded = files::load(&path)?;
+        // A replay adds nothing to its original, and may have stopped short of it.
+        if let Some(Header { mode: Mode::Replay, origin: Some(origin), .. }) = loaded.tree.header().filter(|_| is_last)
+            && let Ok(original) = files::load(origin.path.as_ref())
+            && original.tree.header().is_some_and(|header| header.id == origin.id)
+        {
+            (path, loaded) = (origin.path.clone().into(), original);
+        }
         let inputs = replay::check(&loaded)
             .and_then(|()| Ok(loaded.body(0)?.data.context("it holds no scenario")?.read::<Inputs>()?))
             .with_context(|| format!("{} cannot be run again", path.display()))?;
@@ -124,8 +131,7 @@ impl Recorded {
     /// The first tool call that matches. Model requests count too if asked for, here or by `type:request`.
     pub fn find(&self, filter: &Filter, with_requests: bool) -> Result<Row> {
         let (tree, bodies) = (&self.loaded.tree, &*self.loaded.bodies);
-        let with_requests =
-            with_requests || filter.terms().iter().any(|term| matches!(term, Term::Type(_) | Term::Seq(_)));
+        let with_requests = with_requests || filter.terms().iter().any(|term| matches!(term, Term::Type(_)));
         let is_candidate = |row: &Row| match &tree.event(*row).kind {
             Kind::Call(call) => call.again.is_none(),
             Kind::Request(_) => with_requests,
@@ -179,12 +185,11 @@ impl Plan {
     }
 
     pub(super) fn has_same_limits(&self) -> bool {
-        let limits = |scenario: &Scenario| -> Vec<_> {
-            let of =
-                |action: &Action| if let Action::Agent(delegation) = action { Some(delegation.limits) } else { None };
-            scenario.tools.iter().filter_map(|(name, tool)| Some((name.clone(), of(&tool.action)?))).collect()
-        };
-        self.from.as_ref().is_some_and(|from| limits(from.scenario()) == limits(&self.scenario))
+        let Some(from) = &self.from else { return true };
+        self.scenario.tools.iter().all(|(name, tool)| match (&tool.action, from.scenario().tools.get(name)) {
+            (Action::Agent(now), Some(Tool { action: Action::Agent(then), .. })) => now.limits == then.limits,
+            _ => true,
+        })
     }
 
     /// Takes over what restricts a run, and nothing that permits.

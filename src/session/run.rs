@@ -8,7 +8,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use super::{Ended, Live, Options, Plan, Session, files, launch};
 use crate::{
     event::{Body, Chart, Event, Json, Mode, Server, Status},
-    feed::Update,
+    feed::{Edit, Update},
     gate::{Gate, Halt, Rules},
     recording::{Recorder, store::Sequel},
     replay::Effects,
@@ -39,11 +39,11 @@ pub fn start(mut plan: Plan, mut options: Options) -> Result<Session> {
     }
     plan.from.iter().try_for_each(|from| effects.inherit(&from.loaded, plan.mode == Mode::Fork))?;
 
-    let (title, stays) = (plan.scenario.title.clone(), options.stays);
+    let title = plan.scenario.title.clone();
     let about = (plan.mode, &*title, plan.from.as_ref().map(|from| from.origin()));
-    launch(about, data, options, move |live| {
+    launch(about, data, options.clone(), move |live| {
         effects.hand_over(&live.recorder);
-        run(plan, live, (models, secrets), effects, stays)
+        run(plan, live, (models, secrets), effects, options)
     })
 }
 
@@ -52,12 +52,8 @@ async fn run(
     mut live: Live,
     (models, secrets): (Arc<Models>, Secrets),
     effects: Effects,
-    stays: bool,
+    options: Options,
 ) -> Result<Ended, Halt> {
-    let bad_input = |error: anyhow::Error| Halt::BadInput(format!("{error:#}"));
-    if plan.mode == Mode::Resume {
-        rehearse(&plan, &models).await?;
-    }
     let toolbox = Arc::new(match plan.mode {
         Mode::Replay => recorded_toolbox(&plan).map_err(|error| Halt::Differs(0, format!("{error:#}")))?,
         _ => live_toolbox(&plan, &live, &models, secrets).await.map_err(bad_input)?,
@@ -67,11 +63,19 @@ async fn run(
     }
     live.recorder.record(Event::new(Chart {}), Body::data(Json::of(&toolbox.chart())));
 
+    rehearse(&plan, &models, &toolbox).await?;
     let sequel = plan.from.as_ref().filter(|_| plan.mode == Mode::Resume).map(|from| Sequel::of(&from.origin().live));
-    let rerun = rerun(&plan, plan.mode, sequel.transpose().map_err(bad_input)?);
+    let rerun = rerun(&plan, sequel.transpose().map_err(bad_input)?);
     let (scenario, recorder, gate) = (plan.scenario.clone(), live.recorder.clone(), live.gate.clone());
     let setup = Setup { scenario, models, toolbox: toolbox.clone(), recorder, gate, effects, rerun };
-    let outcome = Runtime::new(setup).map_err(bad_input)?.drive(plan.prompt.clone(), &mut live.commands, stays).await;
+    let runtime = Runtime::new(setup).map_err(bad_input)?;
+    for assertion in options.assertions() {
+        // Only a warning, since a model may call a tool that does not exist.
+        if let Err(error) = live.gate.check_names(assertion.filter) {
+            live.gate.warn(None, None, format!("{assertion}: {error}"));
+        }
+    }
+    let outcome = runtime.drive(plan.prompt.clone(), &mut live.commands, options.stays).await;
     toolbox.stop().await;
     match (outcome, &plan.from) {
         (Ok(()), _) => Ok(Ended { status: live.recorder.tree().status(), code: None }),
@@ -84,11 +88,14 @@ async fn run(
     }
 }
 
-fn rerun(plan: &Plan, mode: Mode, sequel: Option<Sequel>) -> Option<Rerun> {
-    let mut rerun =
-        Rerun::new(mode, plan.from.as_ref()?.loaded.clone(), plan.edit.clone(), plan.has_same_limits(), sequel);
-    rerun.retries = plan.mode != Mode::Replay;
-    Some(rerun)
+fn bad_input(error: anyhow::Error) -> Halt {
+    Halt::BadInput(format!("{error:#}"))
+}
+
+fn rerun(plan: &Plan, sequel: Option<Sequel>) -> Option<Rerun> {
+    let (recording, edit) = (plan.from.as_ref()?.loaded.clone(), plan.edit.clone());
+    let has_same_limits = plan.has_same_limits();
+    Some(Rerun { purpose: plan.mode, is_rehearsal: false, recording, edit, has_same_limits, sequel })
 }
 
 fn recorded_toolbox(plan: &Plan) -> Result<Toolbox> {
@@ -112,27 +119,34 @@ async fn live_toolbox(plan: &Plan, live: &Live, models: &Models, secrets: Secret
     toolbox
 }
 
-/// Replays into a scratch file first. Otherwise one branch could go live before another showed a mismatch.
-async fn rehearse(plan: &Plan, models: &Arc<Models>) -> Result<(), Halt> {
-    if plan.from.as_ref().is_none_or(|from| from.loaded.tree.runs().len() == 0) {
+/// Replays into a scratch file first. Otherwise one branch could go live before another showed that a resume does
+/// not match, or that a fork never comes to its edit.
+async fn rehearse(plan: &Plan, models: &Arc<Models>, toolbox: &Arc<Toolbox>) -> Result<(), Halt> {
+    let has_edit = plan.edit.as_ref().is_some_and(|edit| *edit != Edit::Scenario);
+    if plan.mode != Mode::Resume && !has_edit {
         return Ok(());
     }
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let about = (Mode::Replay, "", None);
-    let recorder =
-        Arc::new(Recorder::create(&folder.path().join("rehearsal"), about, Json::of(&()), unbounded_channel().0)?);
+    let (path, about) = (folder.path().join("rehearsal"), (Mode::Replay, "", None));
+    let recorder = Arc::new(Recorder::create(&path, about, Json::of(&()), unbounded_channel().0)?);
     let setup = Setup {
         scenario: plan.scenario.clone(),
         models: models.clone(),
-        toolbox: Arc::new(recorded_toolbox(plan).map_err(|error| Halt::Differs(0, format!("{error:#}")))?),
+        toolbox: toolbox.clone(),
         gate: Arc::new(Gate::new(recorder.clone(), Rules::default(), false, Box::new(|_| ()))),
         recorder,
         effects: Effects::default(),
-        rerun: rerun(plan, Mode::Replay, None),
+        rerun: rerun(plan, None).map(|rerun| Rerun { is_rehearsal: true, ..rerun }),
     };
-    match Runtime::new(setup)?.drive(plan.prompt.clone(), &mut unbounded_channel().1, false).await {
-        Err(Halt::Differs(seq, difference)) => {
+    let runtime = Runtime::new(setup).map_err(bad_input)?;
+    match runtime.clone().drive(plan.prompt.clone(), &mut unbounded_channel().1, false).await {
+        Err(Halt::Differs(seq, difference)) if !has_edit => {
             Err(Halt::Differs(seq, format!("{difference}\n`bough fork` goes live from there")))
+        }
+        outcome if has_edit && !runtime.has_reached_edit() => {
+            let cause =
+                if let Err(Halt::Differs(_, difference)) = outcome { format!(": {difference}") } else { String::new() };
+            Err(Halt::BadInput(format!("the fork would go live before it came to the edit{cause}")))
         }
         _ => Ok(()),
     }

@@ -91,7 +91,7 @@ fn why_unanswered(tree: &Tree, bodies: &dyn Bodies) -> Option<String> {
 
 /// An `--expect` or a `--forbid`.
 pub struct Assertion<'a> {
-    filter: &'a Filter,
+    pub(super) filter: &'a Filter,
     is_expected: bool,
 }
 

@@ -180,7 +180,8 @@ impl Tree {
 
     fn tell_parent(&mut self, row: Row, id: RunId, status: Status) {
         let run = &self.runs[&id];
-        let Some(link) = run.link.filter(|link| !link.handoff) else { return };
+        // An agent that took the conversation over answers in the place of the one that was called.
+        let Some(link) = self.lineage(id).filter_map(|above| above.link).find(|link| !link.handoff) else { return };
         let call = link.call.and_then(|call| self.calls.get(&call));
         if call.is_some_and(|call| call.again.is_some()) {
             return;

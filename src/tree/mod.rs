@@ -82,6 +82,7 @@ impl Tree {
                 | Item(_)
                 | Delta(_)
                 | Controls(_)
+                | Queued(_)
                 | Relink(_)
                 | Rename(_)
                 | Other
@@ -145,6 +146,12 @@ impl Tree {
             stack.extend(run.children.iter().rev());
             Some(run)
         })
+    }
+
+    /// Whether this event is part of a call that was run again by hand, and so no part of the run itself.
+    pub fn is_by_hand(&self, event: &Event) -> bool {
+        let above = event.run.into_iter().flat_map(|run| self.lineage(run)).filter_map(RunNode::call);
+        event.call.into_iter().chain(above).any(|call| self.call(call).is_some_and(|call| call.again.is_some()))
     }
 
     /// The undecided holds, oldest first, each with the row of its event.

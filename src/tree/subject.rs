@@ -106,7 +106,10 @@ impl Subject for RowSubject<'_> {
         let (tree, event) = (self.tree, self.tree.event(self.row));
         let call = || tree.call(event.call?);
         Some(match term {
-            Term::Tool(glob) => call().is_some_and(|call| glob.matches(&call.tool)),
+            Term::Tool(glob) => call().is_some_and(|call| match &tree.event(call.life.start()).kind {
+                Kind::Call(call) => call.qualified.iter().chain([&call.tool]).any(|name| glob.matches(name)),
+                _ => false,
+            }),
             Term::Type(glob) => glob.matches(event.kind.name()),
             Term::Seq(comparison) => comparison.holds(event.seq as f64),
             Term::Model(glob) => self.model().is_some_and(|model| glob.matches_model(model)),

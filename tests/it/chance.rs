@@ -59,11 +59,13 @@ fn in_parallel(seeds: std::ops::Range<u64>, test: impl Fn(u64) + Sync) {
 }
 
 #[test]
-fn a_replay_equals_its_original() {
+fn a_replay_or_an_unchanged_fork_equals_its_original() {
     in_parallel(0..30, |seed| {
         let office = Office::default();
         operate(&office, seed);
         office.assert_replays("run.jsonl", 0);
+        let fork = office.rerun("fork", ["run.jsonl", "fork"], &[]).finish().exits(0);
+        assert_has(&fork.stderr, "nothing ran live");
     });
 }
 

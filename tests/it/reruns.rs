@@ -27,6 +27,7 @@ fn a_changed_scenario_fails_a_replay_with_a_diff() {
         ("Follow the plan", "Follow no plan", "no"),
         ("saw {at}", "missed {at}", "clerk › clerk › clerk"),
         ("4o-mini", "4o", "its model was"),
+        ("[tools.pay]", "[tools.pay]\napproval = 'deny'", "is now denied"),
     ] {
         office.sandbox.write("s.toml", SCENARIO.replace(old, new));
         assert_has(&office.sandbox.run(&["replay", "run.jsonl", "--scenario", "s.toml"]).exits(1).stderr, shown);
@@ -152,13 +153,13 @@ fn resume_repeats_no_finished_sibling_and_happens_once() {
     assert_has(&office.rerun("resume", ["run.jsonl", "changed"], &ALLOW).finish().exits(1).stderr, "bough fork");
     office.sandbox.write("s.toml", SCENARIO);
     office.sandbox.run(&["replay", "run.jsonl", "--record", "copy"]).exits(1);
-    let mut resumed = office.rerun("resume", ["run.jsonl", "resumed"], &[]);
+    let mut resumed = office.rerun("resume", ["last", "resumed"], &[]);
     let held = resumed.next("held");
     resumed.send(approve(&held));
     resumed.wait().exits(0);
     assert_eq!((office.ledger(), office.mock.requests().len()), (vec!["ann".into(), "b".into()], 6));
 
-    for (from, why) in [("run.jsonl", "already resumed"), ("copy", "already resumed"), ("resumed", "ended as done")] {
+    for (from, why) in [("run.jsonl", "already resumed"), ("copy", "use its original"), ("resumed", "ended as done")] {
         assert_has(&office.rerun("resume", [from, "again"], &ALLOW).finish().exits(2).stderr, why);
     }
 }
@@ -228,6 +229,64 @@ fn what_cannot_run_again_says_why() {
         assert_has(&office.sandbox.run(args).exits(2).stderr, why);
     }
     assert_eq!(office.ledger(), ["a"]);
+}
+
+#[test]
+fn a_denial_and_an_undelivered_message_survive_a_crash() {
+    let office = Office::default();
+    let mut run = office.start(&json!([[pay("a")], [pay("b")]]), &[]);
+    let held = run.next("held");
+    run.send(json!({"op": "message", "text": "Be quick."}));
+    run.send(decide("deny", &held, json!({"reason": "No."})));
+    run.finish().exits(3);
+    let whole = office.sandbox.read("run.jsonl");
+    let decided = whole.find("\"type\":\"decided\"").unwrap();
+    office.sandbox.write("cut", &whole[..decided + whole[decided..].find('\n').unwrap()]);
+    office.rerun("resume", ["cut", "resumed"], &ALLOW).finish().exits(0);
+    assert_eq!(office.last_results(), ["Denied by the operator. No.", "paid"]);
+    assert_eq!(office.mock.requests().last().unwrap().task(), "Be quick.");
+}
+
+#[test]
+fn a_resumed_fork_still_sends_the_follow_ups() {
+    let office = Office::default();
+    let mut run = office.start(&json!([[pay("a")]]), &["--stay", "--allow", "tool:pay"]);
+    run.next("end");
+    run.send(json!({"op": "message", "text": "And then?"}));
+    run.finish().exits(0);
+    office.rerun("fork", ["run.jsonl", "fork"], &["--at", "tool:pay"]).finish().exits(3);
+    let resumed = office.rerun("resume", ["fork", "resumed"], &["--deny", "tool:pay"]).finish().exits(0);
+    assert_eq!(resumed.events("message")[0]["text"], "And then?");
+}
+
+#[test]
+fn a_fork_that_would_miss_its_edit_does_not_start() {
+    let office = Office::default();
+    office.run(&json!([[pay("a")]]), &[]).exits(3);
+    office.sandbox.write("s.toml", SCENARIO.replace("the plan", "a whim"));
+    let fork =
+        office.rerun("fork", ["run.jsonl", "fork"], &["--at", "tool:pay", "--result", "no", "--allow", "tool:pay"]);
+    assert_has(&fork.finish().exits(2).stderr, "before it came to the edit");
+    assert_eq!((office.mock.requests().len(), office.ledger().len()), (2, 0));
+}
+
+#[test]
+fn a_sibling_that_is_replayed_is_not_being_redone() {
+    let office = Office::default();
+    office.run(&json!([[pay("ann"), clerk(json!([[pay("bob")]]))]]), &["--allow", "args:bob"]).exits(3);
+    office.sandbox.run(&["replay", "run.jsonl", "--expect", "type:held args:ann"]).exits(0);
+    office.rerun("fork", ["run.jsonl", "fork"], &["--at", "tool:pay", "--allow", "tool:pay"]).finish().exits(0);
+    assert_eq!(office.ledger(), ["bob", "ann"]);
+}
+
+#[test]
+fn a_thread_is_recorded_in_space_that_follows_its_content() {
+    let size = |calls| {
+        let office = Office::default();
+        office.run(&json!([vec![tell("keeper", json!("hello")); calls]]), &[]).exits(0);
+        office.sandbox.read("run.jsonl").len()
+    };
+    assert!(size(300) < 3 * size(100));
 }
 
 /// Made by the first release. It must never be made again: every later version has to open and replay it as it is.

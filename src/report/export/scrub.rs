@@ -62,8 +62,8 @@ impl<'a> Scrubber<'a> {
                 self.prose(error);
                 items.retain(|_| keep == Keep::Everything);
             }
-            Kind::Call(Call { tool, id, hash, delegation: _, again: _ }) => {
-                self.names([tool]);
+            Kind::Call(Call { tool, qualified, id, hash, delegation: _, again: _ }) => {
+                self.names([tool].into_iter().chain(qualified));
                 self.names(id);
                 self.hash(hash);
             }
@@ -93,6 +93,7 @@ impl<'a> Scrubber<'a> {
             Kind::Chart(Chart {})
             | Kind::Item(Item { item: _ })
             | Kind::Relink(Relink { link: _ })
+            | Kind::Queued(Queued { follow_up: _ })
             | Kind::Message(Message { turn: _, follow_up: _ })
             | Kind::Delta(Delta { request: _ })
             | Kind::End(End { status: _ })
