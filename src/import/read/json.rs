@@ -139,7 +139,7 @@ impl<'a> Scanner<'a> {
     fn string(&mut self) -> Scan {
         let mut at = self.at + 1;
         loop {
-            at += quote_or_break(&self.bytes[at..]).ok_or(Flaw::Short)?;
+            at += memchr::memchr2(b'"', b'\n', &self.bytes[at..]).ok_or(Flaw::Short)?;
             if self.bytes[at] == b'\n' {
                 return Err(Flaw::Broken);
             }
@@ -157,19 +157,6 @@ impl<'a> Scanner<'a> {
         let len = self.bytes[self.at..].iter().take_while(is_part).count();
         self.at += len;
         if len > 0 { Ok(()) } else { Err(Flaw::Broken) }
-    }
-}
-
-/// Most strings are keys, which end before a vector search has paid for its call.
-#[inline]
-fn quote_or_break(bytes: &[u8]) -> Option<usize> {
-    const ONES: u128 = u128::MAX / 255;
-    let Some((head, rest)) = bytes.split_first_chunk() else { return memchr::memchr2(b'"', b'\n', bytes) };
-    let [quotes, breaks] = [b'"', b'\n'].map(|byte| u128::from_le_bytes(*head) ^ (ONES * u128::from(byte)));
-    // The lowest bit set is in the first byte that is zero in either.
-    match ((quotes.wrapping_sub(ONES) & !quotes) | (breaks.wrapping_sub(ONES) & !breaks)) & (ONES << 7) {
-        0 => memchr::memchr2(b'"', b'\n', rest).map(|at| head.len() + at),
-        found => Some(found.trailing_zeros() as usize / 8),
     }
 }
 

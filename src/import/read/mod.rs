@@ -19,7 +19,7 @@ pub use window::{Place, Window};
 /// The bytes that one thread takes at a time, which stay in its cache from the read to the scan.
 pub const STRETCH: u64 = 256 << 10;
 /// The bytes that all threads take between two reports of progress.
-pub const ROUND: u64 = 16 * STRETCH;
+pub const ROUND: u64 = 8 * STRETCH;
 
 /// The records in a stretch of a file.
 pub struct Batch<R> {
