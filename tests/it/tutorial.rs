@@ -11,7 +11,7 @@ use crate::{
 fn the_tutorial_finds_forks_and_fixes_the_bug() {
     let page = fs::read_to_string(shipped("docs/tutorial.md")).unwrap();
     let commands: Vec<_> = page.lines().filter_map(|line| shlex::split(line.strip_prefix("bough ")?)).collect();
-    let [run, test] = [0, 1].map(|at| commands[at].iter().map(String::as_str).collect::<Vec<_>>());
+    let [run, test, trials] = [0, 1, 2].map(|at| commands[at].iter().map(String::as_str).collect::<Vec<_>>());
     let quoted = |text: &'static str| {
         assert_has(&page, text);
         text
@@ -33,4 +33,5 @@ fn the_tutorial_finds_forks_and_fixes_the_bug() {
     sandbox.run(&test).exits(1);
     let cure = format!("have the booker book it. {}", quoted("Tell the booker the dates."));
     sandbox.write("trip.toml", scenario.replace("have the booker book it.", &cure)).run(&test).exits(0);
+    assert_has(&sandbox.run(&trials).exits(0).stdout, "3 of 3");
 }

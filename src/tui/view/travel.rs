@@ -8,7 +8,7 @@ use super::{Item, Pane, Scope, Story, Subject, View};
 use crate::{
     event::Micros,
     filter::Needle,
-    tree::{Node, Row},
+    tree::{Life, Node, Row},
     tui::source::Scale,
 };
 
@@ -85,7 +85,11 @@ impl View {
             _ if !self.has_picked() => None,
             Subject::Item(Item::Node(node)) if self.cursor.is_some() || !is_over(node) => None,
             Subject::Item(_) => {
-                let next = self.row().map(|start| self.story.rows.partition_point(|&row| row < start));
+                let node = if let Some(Item::Node(node)) = self.item() { self.source.tree.life(node) } else { None };
+                let next = node
+                    .map(Life::start)
+                    .or(self.row())
+                    .map(|start| self.story.rows.partition_point(|&row| row < start));
                 next.filter(|_| self.cursor.is_none()).and_then(|next| self.story.rows.get(next).copied())
             }
             _ => self.row(),
