@@ -19,6 +19,7 @@ mod view;
 
 use std::{
     future::poll_fn,
+    mem::ManuallyDrop,
     path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
@@ -59,7 +60,9 @@ const FRAME_GAP: Duration = Duration::from_millis(25);
 pub async fn run(host: Arc<dyn Host>, start: Start, options: Options, quit: CancellationToken) -> Result<()> {
     let (epoch, started) = (crate::recording::now(), Instant::now());
     let micros = |time: Instant| epoch + (time - started).as_micros() as Micros;
-    let mut app = App::new(host, start, options);
+    // Dropping it would close the sessions' commands before the caller has interrupted them, and a session with
+    // nobody to ask denies what is held. Leaving, even by a panic, must decide nothing.
+    let mut app = ManuallyDrop::new(App::new(host, start, options));
     app.has_colour = !Colored::ansi_color_disabled();
     let (mut terminal, mut keyboard) = (Terminal::new()?, Keyboard::new()?);
     // When the next frame is wanted, and the earliest that new events may have one.
