@@ -121,6 +121,9 @@ impl Side<'_> {
         let Some((input, item)) = input.and_then(|input| Some((input, item(input, aspect)?))) else {
             return Ok(String::new());
         };
+        if self.tree.item(item).is_none() {
+            return Ok("[missing from the recording]".into());
+        }
         let json = self.tree.read_item(item, self.bodies)?;
         if aspect != Aspect::Instructions {
             return Ok(canonical(&json));

@@ -138,6 +138,16 @@ fn a_filter_keeps_its_matches_in_an_outline_of_the_runs_above() {
 }
 
 #[test]
+fn a_damaged_message_costs_only_itself() {
+    let sandbox = recorded_once();
+    sandbox.write("damaged.jsonl", sandbox.read("0.jsonl").replace(r#""type":"item""#, "?"));
+    for format in FORMATS {
+        assert_has(&exported(&sandbox, "damaged.jsonl", format, &[]), "Monsoon.");
+    }
+    assert_has(&sandbox.run(&["diff", "0.jsonl", "damaged.jsonl"]).exits(1).stdout, "+ [missing from the recording]");
+}
+
+#[test]
 fn markup_in_a_run_stays_text() {
     let sandbox = recorded(MODELS[0], &[&["</script></pre></noscript><!--<img src=x>\u{202E}@@script@@"]]);
     let page = exported(&sandbox, "0.jsonl", "html", &[]);

@@ -18,7 +18,7 @@ pub use html::html;
 pub use otlp::otlp;
 
 use crate::{
-    event::{Body, Call, Kind, RequestId, Response},
+    event::{Body, Call, Input, ItemId, Json, Kind, RequestId, Response},
     tree::{Loaded, Row, Tree},
     wire::{self, Part, Role, ToolSpec},
 };
@@ -34,13 +34,18 @@ struct Addition {
 impl Addition {
     fn of(Loaded { tree, bodies, .. }: &Loaded, request: RequestId) -> Result<Self> {
         let Some(input) = tree.input(request) else { return Ok(Self::default()) };
-        let (base, read) = (input.base.and_then(|base| tree.input(base)), |item| tree.read_item(item, &**bodies));
+        let base = input.base.and_then(|base| tree.input(base));
+        // An item that was on a damaged line is left out, like the line.
+        let read = |item: ItemId| tree.item(item).map(|_| tree.read_item(item, &**bodies));
+        let changed = |item: fn(&Input) -> Option<ItemId>| {
+            item(input).filter(|_| base.is_none_or(|base| item(base) != item(input))).and_then(read).transpose()
+        };
         let added = wire::Request {
             protocol: input.protocol,
-            settings: read(input.settings)?,
-            system: input.system.filter(|_| base.is_none_or(|it| it.system != input.system)).map(read).transpose()?,
-            tools: input.tools.filter(|_| base.is_none_or(|it| it.tools != input.tools)).map(read).transpose()?,
-            messages: input.messages.iter().copied().map(read).collect::<Result<_>>()?,
+            settings: Json::of(&()),
+            system: changed(|input| input.system)?,
+            tools: changed(|input| input.tools)?,
+            messages: input.messages.iter().copied().filter_map(read).collect::<Result<_>>()?,
         };
         let messages = added.messages.iter().map(|message| wire::describe(added.protocol, message)).collect();
         Ok(Self { instructions: added.instructions(), tools: added.tool_specs(), messages })
