@@ -1,6 +1,8 @@
-//! Each foreign format at two sizes: the time to the first event and to the whole tree, and the memory of `show`.
+//! Each foreign format at two sizes: the time to the first event, and `show --json` beside `jq` and the peer in `ZOE`.
 
 use std::{
+    env,
+    ffi::OsString,
     fs::{self, File},
     io::{BufWriter, Write},
     path::Path,
@@ -32,8 +34,8 @@ const FORMATS: [Format; 6] = [
 
 pub fn run() {
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("file");
-    println!("{:14}{:>6}{:>10}{:>10}{:>8}{:>8}", "", "MB", "first ms", "whole ms", "MB/s", "MiB");
+    let path = folder.path().join("file.jsonl");
+    println!("{:14}{:>6}{:>10}{:>10}{:>6}{:>10}{:>6}", "", "MB", "first ms", "show ms", "MiB", "peer ms", "MiB");
     for (format, megabytes) in FORMATS.into_iter().flat_map(|format| MEGABYTES.map(|megabytes| (format, megabytes))) {
         let turns = write(&path, format, megabytes);
         let first = median(3, || {
@@ -42,22 +44,27 @@ pub fn run() {
                 reader.read(&mut entries).unwrap();
             }
         });
-        let whole = median(3, || {
-            let tree = Loaded::read(&mut *import::open(&path).unwrap()).unwrap().tree;
-            assert_eq!(u64::from(tree.totals().tool_calls), turns);
-        });
-        let [first, whole] = [first, whole].map(|time| time.as_secs_f64() * 1e3);
-        let speed = megabytes as f64 / whole * 1e3;
-        println!("{:14}{megabytes:6}{first:10.1}{whole:10.0}{speed:8.0}{:>8}", format.0, peak_memory(&path));
+        let tree = Loaded::read(&mut *import::open(&path).unwrap()).unwrap().tree;
+        assert_eq!(u64::from(tree.totals().tool_calls), turns);
+        let ours = measure(env!("CARGO_BIN_EXE_bough").into(), &["show", "--json"], &path);
+        let peer = match format.0 {
+            _ if megabytes != MEGABYTES[0] => None,
+            "Claude Code" => env::var_os("ZOE").map(|zoe| measure(zoe, &["inspect"], &path) + "  zoe inspect"),
+            "OTLP document" => Some(measure("jq".into(), &["-c", ".type"], &path) + "  jq -c .type"),
+            _ => None,
+        };
+        println!("{:14}{megabytes:6}{:10.1}{ours}{}", format.0, first.as_secs_f64() * 1e3, peer.unwrap_or_default());
     }
 }
 
-/// In MiB, where GNU time is installed.
-fn peak_memory(path: &Path) -> String {
+/// Two columns: milliseconds from launch to exit, and the peak memory in MiB, which GNU time reports.
+fn measure(program: OsString, args: &[&str], path: &Path) -> String {
     let (report, mut time) = (path.with_extension("peak"), Command::new("time"));
-    time.args(["-f", "%M", "-o"]).arg(&report).args([env!("CARGO_BIN_EXE_bough"), "show", "--json"]).arg(path);
-    let peak = time.stdout(Stdio::null()).status().ok().and_then(|_| fs::read_to_string(report).ok());
-    peak.and_then(|peak| peak.trim().parse::<u64>().ok()).map_or("?".into(), |kib| (kib / 1024).to_string())
+    time.args(["-f", "%M", "-o"]).arg(&report).arg(program).args(args).arg(path).stdout(Stdio::null());
+    time.env_clear().env("HOME", path.with_extension("home")).envs(env::var_os("PATH").map(|it| ("PATH", it)));
+    let elapsed = median(3, || assert!(time.status().expect("GNU time is installed").success()));
+    let kib: u64 = fs::read_to_string(report).unwrap().trim().parse().unwrap();
+    format!("{:10}{:6}", elapsed.as_millis(), kib / 1024)
 }
 
 /// Returns the number of turns. Most outputs are short, and a few are long.

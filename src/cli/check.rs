@@ -25,6 +25,7 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "Example:\n  bough check trip.toml")]
 pub struct Check {
+    #[arg(default_value = "scenario.toml")]
     scenario: PathBuf,
     /// Replace every agent's model
     #[arg(long, value_name = "PROVIDER/MODEL")]

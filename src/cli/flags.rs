@@ -93,7 +93,19 @@ impl RunFlags {
             self.has_screen() || self.control,
             self.has_screen() || self.stay,
         );
-        Options { record, rules, breakpoints, paused, expect, forbid, max_cost, notify, is_attended, stays }
+        Options {
+            record,
+            rules,
+            breakpoints,
+            paused,
+            expect,
+            forbid,
+            max_cost,
+            notify,
+            is_attended,
+            stays,
+            awaits_exit: false,
+        }
     }
 
     pub fn front(&self, screen: tui::Options) -> Result<Front> {

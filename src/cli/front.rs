@@ -124,7 +124,13 @@ impl Front {
 fn report(exits: &[Exit], quiet: bool) -> u8 {
     for exit in exits {
         exit.problems.iter().for_each(|problem| say(problem));
-        exit.recording.iter().filter(|_| !quiet).for_each(|path| say(&format!("recorded in {}", path.display())));
+        let Some(path) = exit.recording.as_ref().filter(|_| !quiet).map(|path| path.to_string_lossy()) else {
+            continue;
+        };
+        match shlex::try_quote(&path) {
+            Ok(quoted) if exit.is_resumable => say(&format!("recorded; to go on: bough resume {quoted}")),
+            _ => say(&format!("recorded in {path}")),
+        }
     }
     exits.last().map_or(code::DONE, |exit| exit.code)
 }

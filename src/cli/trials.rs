@@ -70,12 +70,12 @@ fn numbered(path: &Path, n: u32) -> PathBuf {
 impl Trial {
     fn new(exit: Exit, printed: &Printed, options: &Options) -> Self {
         let (tree, totals) = (&printed.tree, printed.tree.totals());
-        let times = tree.entries().first().zip(tree.entries().last()).map(|(first, last)| last.event.t - first.event.t);
+        let (first, last) = tree.period();
         Self {
             held: options.assertions().map(|assertion| assertion.problem(tree, &*printed.bodies).is_none()).collect(),
             status: tree.status().name(),
             cost: totals.cost().map_or("?".into(), |cost| dollars(cost - totals.saved())),
-            time: duration(times.unwrap_or_default()),
+            time: duration(last - first),
             answer: printed.answer(),
             exit,
         }

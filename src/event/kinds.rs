@@ -323,7 +323,8 @@ payload! {
 
 payload! {
     /// An action waits for a decision. `arguments` of the call, if there is one. `text`: the recorded result that a
-    /// repeat offers, the held result, the question, or which limit was reached.
+    /// repeat offers, the held result, the question, or which limit was reached. `data`: for a repeat, the earlier
+    /// call's arguments if they were others.
     Held {
         hold: HoldId,
         stage: Stage,

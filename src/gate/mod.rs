@@ -144,8 +144,8 @@ impl Gate {
                 return Ok(Passage::Instead(Status::Denied, denial(None)));
             }
         };
-        let offer =
-            proposal.repeat.as_ref().and_then(|repeat| repeat.result.clone()).filter(|_| cause == Cause::Repeat);
+        let repeat = proposal.repeat.clone().filter(|_| cause == Cause::Repeat);
+        let (offer, data) = repeat.map(|repeat| (repeat.result, repeat.arguments)).unwrap_or_default();
         let held = Held {
             tool: Some(proposal.tool.clone()),
             about: Some(proposal.about.clone()).filter(|about| !about.is_empty()),
@@ -154,7 +154,7 @@ impl Gate {
             soft,
             ..self.held(run, Stage::Call, cause, proposal.callee.as_ref())
         };
-        let body = Body { text: offer.unwrap_or_default(), ..Body::arguments(proposal.arguments.clone()) };
+        let body = Body { text: offer.unwrap_or_default(), data, ..Body::arguments(proposal.arguments.clone()) };
         match self.wait(run, Some(call), held, body, Some(proposal.clone())).await? {
             Some(Decision::Approve { arguments }) => Ok(Passage::Run(arguments)),
             Some(Decision::Answer { result }) => Ok(Passage::Instead(Status::Answered, result)),

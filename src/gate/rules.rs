@@ -66,8 +66,10 @@ pub enum Policy {
 /// The call may repeat a side effect.
 #[derive(Clone, Debug)]
 pub struct Repeat {
-    /// What the earlier call returned, if it did.
+    /// What the earlier call returned, if it did and had the same arguments.
     pub result: Option<String>,
+    /// Its arguments, if they were others.
+    pub arguments: Option<Json>,
 }
 
 /// The agent that would do the work.

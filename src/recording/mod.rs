@@ -1,5 +1,6 @@
 //! bough's own files: append-only JSON lines with a versioned header. `docs/recording.md` describes the format.
 
+mod echo;
 mod reader;
 mod requests;
 pub mod store;

@@ -9,7 +9,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::FORMAT;
+use super::{
+    FORMAT,
+    echo::{self, Echoes},
+};
 use crate::{
     event::{Bodies, Body, BodyRef, Entry, Event, Kind},
     feed::{Progress, Reader},
@@ -35,7 +38,8 @@ impl Bodies for FileBodies {
         }
         let mut line = vec![0; at.len as usize];
         self.0.read_exact_at(&mut line, at.offset).context("the recording was cut short")?;
-        serde_json::from_slice(&line).context("the line is damaged")
+        let body: Body = serde_json::from_slice(&line).context("the line is damaged")?;
+        Ok(if at.part == echo::TEXT_ONLY { Body::text(body.text) } else { body })
     }
 }
 
@@ -44,6 +48,7 @@ pub struct RecordingReader {
     /// Where `rest`, the bytes after the last whole line, begins in the file.
     offset: u64,
     rest: Vec<u8>,
+    echoes: Echoes,
     damaged: u64,
     is_finished: bool,
 }
@@ -51,7 +56,14 @@ pub struct RecordingReader {
 impl RecordingReader {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-        Ok(Self { file: Arc::new(file), offset: 0, rest: Vec::new(), damaged: 0, is_finished: false })
+        Ok(Self {
+            file: Arc::new(file),
+            offset: 0,
+            rest: Vec::new(),
+            echoes: Echoes::default(),
+            damaged: 0,
+            is_finished: false,
+        })
     }
 
     /// Whether its writer is still alive.
@@ -76,7 +88,9 @@ impl RecordingReader {
             _ => {}
         }
         let offset = self.offset + (from + len - line.len()) as u64;
-        entries.push(Entry { event, body: BodyRef { offset, len: line.len() as u32, ..BodyRef::NONE } });
+        let at = BodyRef { offset, len: line.len() as u32, ..BodyRef::NONE };
+        let is_echo = || serde_json::from_slice::<Body>(line).is_ok_and(|body| body == echo::mark());
+        entries.push(Entry { body: self.echoes.place(&event, at, "", is_echo), event });
         Ok(true)
     }
 }

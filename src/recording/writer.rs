@@ -18,7 +18,10 @@ use rustc_hash::FxHashMap;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
-use super::{FORMAT, FileBodies};
+use super::{
+    FORMAT, FileBodies,
+    echo::{self, Echoes},
+};
 use crate::{
     event::{
         Bodies, Body, BodyRef, CallId, Entry, Event, Finished, Hash, Header, HoldId, Item, ItemId, Json, Micros, Mode,
@@ -53,6 +56,7 @@ pub struct Recorder {
 struct Log {
     tree: Tree,
     items: FxHashMap<Hash, ItemId>,
+    echoes: Echoes,
     written: u64,
     /// Lines that go out with the next write.
     lines: Vec<u8>,
@@ -191,9 +195,11 @@ impl Recorder {
         event.seq = log.tree.entries().len() as u64;
         event.t = self.started.0 + self.started.1.elapsed().as_micros() as Micros;
         let start = log.lines.len();
-        event.write_line(body, &mut log.lines);
+        let mark = log.echoes.is_echo(&event, body).then(echo::mark);
+        event.write_line(mark.as_ref().unwrap_or(body), &mut log.lines);
         let line =
             BodyRef { offset: log.written + start as u64, len: (log.lines.len() - start) as u32, ..BodyRef::NONE };
+        let line = log.echoes.place(&event, line, &body.text, || mark.is_some());
         let entry = Entry { event, body: if *body == Body::default() { BodyRef::NONE } else { line } };
         log.tree.push(entry.clone());
         log.entries.push(entry);

@@ -113,7 +113,12 @@ impl Effects {
             *effect.tool == *tool && (effect.redone || is_unknown || also_redone.contains(key))
         });
         let (_, closest) = repeated.max_by_key(|(_, effect)| effect.hash == hash)?;
-        Some(Repeat { result: if let State::Finished(result) = &closest.state { Some(result.clone()) } else { None } })
+        Some(match &closest.state {
+            // Another call's receipt must never stand in for this one.
+            _ if closest.hash != hash => Repeat { result: None, arguments: closest.arguments.clone() },
+            State::Finished(result) => Repeat { result: Some(result.clone()), arguments: None },
+            State::Running | State::Unknown => Repeat { result: None, arguments: None },
+        })
     }
 }
 

@@ -117,6 +117,7 @@ impl Attachment {
     }
 
     pub fn start(&self, mut options: Options, streams: Streams) -> Result<Session> {
+        options.awaits_exit = self.program.is_some();
         if self.goes_live() {
             self.replay.iter().try_for_each(|replay| replay.inherit(&mut options))?;
         }

@@ -36,6 +36,8 @@ pub struct Options {
     pub is_attended: bool,
     /// The session outlives the root's answer, for follow-ups.
     pub stays: bool,
+    /// It is unfinished until a program exits, even if every run has ended.
+    pub awaits_exit: bool,
 }
 
 /// What a source works with.
@@ -72,6 +74,7 @@ impl Handle {
             code: code::FAILED,
             problems: vec![error.to_string()],
             recording: None,
+            is_resumable: false,
         };
         self.task.await.unwrap_or_else(crashed)
     }
@@ -128,7 +131,7 @@ where
 }
 
 fn conclude(outcome: &Result<Ended, Halt>, recorder: &Recorder, gate: &Gate, options: &Options) -> Exit {
-    let (status, reason) = verdict::last_words(outcome, &recorder.tree());
+    let (status, reason) = verdict::last_words(outcome, &recorder.tree(), options);
     let unwritten = recorder.finish(status, &reason).err().map(|error| Err(Halt::from(error)));
     let outcome = unwritten.as_ref().unwrap_or(outcome);
     let (code, problems) = verdict::judge(outcome, &recorder.tree(), &*recorder.bodies(), options);
@@ -144,7 +147,9 @@ fn conclude(outcome: &Result<Ended, Halt>, recorder: &Recorder, gate: &Gate, opt
     }
     recorder
         .announce(Update::Closed((is_void || matches!(outcome, Err(Halt::Failed(_)))).then(|| problems.join("\n"))));
-    Exit { code, problems, recording: (!is_void).then(|| recorder.path().to_owned()) }
+    let mode = recorder.tree().header().map(|header| header.mode);
+    let is_resumable = status == Status::Unfinished && !matches!(mode, Some(Mode::Replay | Mode::Attach));
+    Exit { code, problems, recording: (!is_void).then(|| recorder.path().to_owned()), is_resumable }
 }
 
 /// Runs `--notify` through the shell. The message is a variable, so that no text from a run is ever read as a command.

@@ -27,16 +27,19 @@ pub struct Exit {
     pub problems: Vec<String>,
     /// Absent if nothing ran.
     pub recording: Option<PathBuf>,
+    pub is_resumable: bool,
 }
 
 /// The status and the text of the `finished` event.
-pub(super) fn last_words(outcome: &Result<Ended, Halt>, tree: &Tree) -> (Status, String) {
+pub(super) fn last_words(outcome: &Result<Ended, Halt>, tree: &Tree, options: &Options) -> (Status, String) {
     match outcome {
         Ok(ended) => (ended.status, String::new()),
-        Err(Halt::Interrupted) if tree.status() != Status::Unfinished => (tree.status(), String::new()),
+        Err(Halt::Interrupted) if !options.awaits_exit && tree.status() != Status::Unfinished => {
+            (tree.status(), String::new())
+        }
         Err(Halt::Interrupted) => (Status::Unfinished, "interrupted".into()),
         Err(Halt::EndOfRecording) => {
-            (Status::Unfinished, "the recording ends here, unfinished; `bough resume` goes on with it".into())
+            (Status::Unfinished, "the recording ends here, unfinished; `bough resume` goes on with the original".into())
         }
         Err(Halt::Unasked(reason)) => (Status::Unfinished, reason.clone()),
         Err(Halt::Differs(_, reason) | Halt::Limit(reason) | Halt::Failed(reason) | Halt::BadInput(reason)) => {
@@ -51,7 +54,7 @@ pub(super) fn judge(
     bodies: &dyn Bodies,
     options: &Options,
 ) -> (u8, Vec<String>) {
-    let (status, reason) = last_words(outcome, tree);
+    let (status, reason) = last_words(outcome, tree, options);
     let has = |test: fn(&Event) -> bool| tree.entries().iter().any(|entry| test(&entry.event));
     let assertions = options.assertions().filter(|_| !matches!(outcome, Err(Halt::BadInput(_))));
     let broken: Vec<_> = assertions.filter_map(|assertion| assertion.problem(tree, bodies)).collect();

@@ -71,7 +71,10 @@ impl Tree {
     /// When the first run started, and when the last event happened. A time of 0 is unknown.
     pub fn period(&self) -> (Micros, Micros) {
         let starts = self.runs().map(|run| self.event(run.life.start()).t).filter(|&t| t > 0);
-        let last = self.entries.iter().map(|entry| entry.event.t).max().unwrap_or_default();
+        // `finished` is written on quitting, which may be long after the last answer.
+        let is_idle = self.roots().all(|root| !self.heir(root).life.last().is_open());
+        let events = self.entries.iter().zip(0..).filter(|&(_, row)| !is_idle || self.finished != Some(row));
+        let last = events.map(|(entry, _)| entry.event.t).max().unwrap_or_default();
         (starts.min().unwrap_or(last), last)
     }
 

@@ -271,6 +271,27 @@ fn a_fork_that_would_miss_its_edit_does_not_start() {
 }
 
 #[test]
+fn a_repeat_never_offers_another_calls_result() {
+    let office = Office::default();
+    office.run(&json!([[pay("ann")]]), &ALLOW).exits(0);
+    let at = ["--at", "tool:pay", "--arguments", r#"{"to": "bob"}"#];
+    let ended = office.rerun("fork", ["run.jsonl", "fork"], &at).finish().exits(3);
+    let held = &ended.events("held")[0];
+    assert_eq!((held.get("text"), &held["data"]), (None, &json!({"to": "ann"})));
+    assert_has(&ended.stderr, "to go on: bough resume fork");
+}
+
+#[test]
+fn a_long_answer_is_stored_once_less_and_reads_back_whole() {
+    let (office, long) = (Office::default(), "far ".repeat(200));
+    let ended = office.run(&json!([[clerk(json!([[look(&long)]]))]]), &[]).exits(0);
+    let answer = format!("heard 1: heard 1: saw {long}");
+    assert_eq!(office.sandbox.read("run.jsonl").matches(r#""status":"done","data":"response"}"#).count(), 2);
+    assert_eq!([&ended.events("end")[1]["text"], &office.sandbox.summary("run.jsonl")["answer"]], [&json!(answer); 2]);
+    office.assert_replays("run.jsonl", 0);
+}
+
+#[test]
 fn a_sibling_that_is_replayed_is_not_being_redone() {
     let office = Office::default();
     office.run(&json!([[pay("ann"), clerk(json!([[pay("bob")]]))]]), &["--allow", "args:bob"]).exits(3);

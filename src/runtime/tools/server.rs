@@ -85,7 +85,12 @@ impl Endpoint {
         let (process, (client, tools)) = match self {
             Self::Stdio(program) => {
                 let spawned = process::spawn(process::piped(program.command()));
-                let mut child = spawned.with_context(|| format!("cannot run `{}`", program.name))?;
+                let hint = if program.name.contains(' ') {
+                    " (`command` is one program; its arguments go in `args`)"
+                } else {
+                    ""
+                };
+                let mut child = spawned.with_context(|| format!("cannot run `{}`{hint}", program.name))?;
                 let (stdin, stdout, stderr) = child.pipes();
                 let process = Process::watch(child, stderr, name.clone(), secrets.clone(), output);
                 match greet((paced(stdout), stdin), patience).await {
