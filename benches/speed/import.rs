@@ -1,4 +1,4 @@
-//! Each foreign format at two sizes: the time to the first event, and `show --json` beside `jq` and the peer in `ZOE`.
+//! Each foreign format at two sizes: the time to the first progress, and `show --json` beside `jq` and the peer in `ZOE`.
 
 use std::{
     env,
@@ -40,9 +40,8 @@ pub fn run() {
         let turns = write(&path, format, megabytes);
         let first = median(3, || {
             let (mut reader, mut entries) = (import::open(&path).unwrap(), Vec::new());
-            while entries.is_empty() {
-                reader.read(&mut entries).unwrap();
-            }
+            // The first round of work, after which the screen has events or progress to show.
+            reader.read(&mut entries).unwrap();
         });
         let tree = Loaded::read(&mut *import::open(&path).unwrap()).unwrap().tree;
         assert_eq!(u64::from(tree.totals().tool_calls), turns);

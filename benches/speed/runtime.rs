@@ -72,14 +72,16 @@ pub fn run() {
         );
     }
 
-    for (task, calls) in
-        [("scout 5000", "10,201 model calls and 10,000 tool calls"), ("weather 2000", "2,000 turns of one agent")]
-    {
+    for (task, last, calls) in [
+        ("scout 5000", 4999, "10,201 model calls and 10,000 tool calls"),
+        ("weather 2000", 1999, "2,000 turns of one agent"),
+    ] {
         survey(&mut bough(&["run", "s.toml", task, "--record", task]));
         let replay = median(3, || survey(&mut bough(&["replay", task])));
-        let fork = ["fork", task, "--scenario", "s.toml", "--at", "tool:weather args:1999", "--result", "Hail."];
+        let at = format!("tool:weather args:{last}");
+        let fork = ["fork", task, "--scenario", "s.toml", "--at", &at, "--result", "Hail."];
         let fork = median(1, || survey(&mut bough(&fork)));
-        println!("{calls}: replay {replay:.0?}, fork at town 1999 with the live calls after it {fork:.0?}");
+        println!("{calls}: replay {replay:.0?}, fork at the last tool call {fork:.0?}");
     }
 }
 

@@ -149,6 +149,7 @@ impl<'a> Scanner<'a> {
                 self.at = at;
                 return Ok(());
             }
+            at = past_escaped_quotes(self.bytes, at);
         }
     }
 
@@ -158,6 +159,23 @@ impl<'a> Scanner<'a> {
         self.at += len;
         if len > 0 { Ok(()) } else { Err(Flaw::Broken) }
     }
+}
+
+/// Skips blocks in which no string can end. Code and JSON within a string have a quote every few bytes, and
+/// searching anew after each is slow. Written without branches, so that it compiles to vector instructions.
+fn past_escaped_quotes(bytes: &[u8], mut at: usize) -> usize {
+    const BLOCK: usize = 32;
+    while let Some(window) = bytes[at - 2..].first_chunk::<{ BLOCK + 2 }>() {
+        let may_end = |i: usize| {
+            let is_escaped = (window[i + 1] == b'\\') & (window[i] != b'\\');
+            ((window[i + 2] == b'"') & !is_escaped) | (window[i + 2] == b'\n')
+        };
+        if (0..BLOCK).fold(0, |any, i| any | u8::from(may_end(i))) != 0 {
+            break;
+        }
+        at += BLOCK;
+    }
+    at
 }
 
 #[cfg(test)]
@@ -183,6 +201,16 @@ mod tests {
         }
         for damaged in ["{\"a\": \"x\n\"}", r#"{"a": [1 {"b": 2}]}"#, r#"{"a": ,}"#] {
             assert_eq!(Scanner::new(damaged.as_bytes()).skip(), Err(Flaw::Broken));
+        }
+    }
+
+    #[test]
+    fn a_string_full_of_escapes_ends_where_serde_says() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let text: String = (0..rng.usize(..200)).filter_map(|_| rng.choice("\"\"\\ab cdefg\n".chars())).collect();
+            let json = serde_json::json!({"a": text, "b": "x".repeat(40)}).to_string();
+            assert_eq!(Raw(json.as_bytes()).get("a").text(), text);
         }
     }
 
