@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::{
     exchange::{Exchange, Failure},
+    extra::Extra,
     history::History,
     relay::Heard,
-    tape::{Change, Extra, Found, Past},
+    tape::{Change, Found, Past},
 };
 use crate::{
     event::{Body, Event, Json, Name, Override, RequestId, Response, Status, Stop},
@@ -35,7 +36,7 @@ impl Exchange {
             return Ok((self.ask_live(view, changed, model, is_first).await?, None));
         };
         let request = self.record_request(view, changed.as_ref(), model, true);
-        if let (Some(emitter), true) = (&mut self.outlet.emitter, is_first) {
+        if let (Some(emitter), true) = (&mut self.outlet.emitter, is_first && heard.status.is_none()) {
             *emitter = Emitter::new(self.incoming.request.protocol, heard.head.clone());
             self.outlet.emit(|emitter| emitter.text(""));
         }
@@ -136,7 +137,7 @@ impl Exchange {
         let error = reply.error.clone().map(|error| log.secrets.mask(error));
         let response = Response { stop: reply.stop, usage: reply.usage, error, items, ..response };
         let wire::Said { text, reasoning, .. } = wire::said(self.incoming.request.protocol, &reply.items);
-        let data = Some(Json::of(&Extra { head: heard.head.clone(), status: heard.status }));
+        let data = Some(Json::of(&Extra::of(heard)));
         log.record(
             Event::new(response).in_run(self.run).replayed(replayed),
             Body { text, reasoning, data, arguments: None },

@@ -1,8 +1,9 @@
 //! Puts a reply's calls to the gate.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
-use futures_util::future::try_join_all;
+use futures_util::future::{poll_immediate, try_join_all};
+use parking_lot::Mutex;
 
 use super::{
     Proxy,
@@ -30,8 +31,31 @@ impl Exchange {
         let (proxy, none) = (self.proxy.clone(), Past::default());
         let past_of = |n: usize| past.and_then(|past| past.get(n)).unwrap_or(&none);
         let proposals: Vec<_> = calls.iter().map(|call| self.propose(call, past.is_some())).collect();
-        let decisions = proposals.iter().enumerate().map(|(n, proposal)| fate(&proxy, proposal, past_of(n), is_early));
+        let approved = Mutex::new(Vec::new());
+        let decisions = proposals.iter().enumerate().map(|(n, proposal)| {
+            let (decision, approved) = (fate(&proxy, proposal, past_of(n), is_early), &approved);
+            async move {
+                let mut decision = pin!(decision);
+                match poll_immediate(&mut decision).await {
+                    Some(fate) => fate,
+                    None => {
+                        decision.await.inspect(|fate| approved.lock().extend(fate.is_shown().then_some(proposal.call)))
+                    }
+                }
+            }
+        });
         let Ok(fates) = self.outlet.hold(try_join_all(decisions)).await else {
+            // An approval that nobody came back for has expired, like a hold.
+            for call in approved.into_inner().into_iter().filter(|_| !proxy.stop.is_cancelled()) {
+                let expired = Decided {
+                    stage: Stage::Call,
+                    verdict: Verdict::Expired,
+                    by: Decider::Nobody,
+                    hold: None,
+                    rule: None,
+                };
+                proxy.log.record(Event::new(expired).in_run(self.run).of_call(call), Body::default());
+            }
             for proposal in proposals {
                 proxy.log.result(
                     self.run,

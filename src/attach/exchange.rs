@@ -112,11 +112,13 @@ impl Exchange {
 
     async fn converse(&mut self) -> Result<(), Failure> {
         let protocol = self.incoming.request.protocol;
-        let patches = self.proxy.tracker.lock().run(self.run).patches.clone();
-        let mut view = splice::apply(protocol, &self.incoming.history, &patches).map(|messages| self.view(messages));
-        let mut hidden = Vec::new();
+        let (mut hidden, messages) = self.resume();
+        let mut view = messages.map(|messages| self.view(messages));
         for round in 0..MOST_ROUNDS {
             let (mut heard, past) = self.ask(view.as_ref(), round == 0).await?;
+            if past.is_some() {
+                self.fit_recorded(&mut heard);
+            }
             let said = wire::said(protocol, &heard.reply.items);
             self.check(&mut heard, !said.calls.is_empty()).await?;
             let (issued, fates) = self.decide(&said.calls, past.as_deref(), heard.is_early).await?;
@@ -130,16 +132,41 @@ impl Exchange {
             self.show_text(&said.text, heard.shown_text);
             let results = wire::results(protocol, &results);
             let turn = [&reply.items[..], &results].concat();
-            view = Some(self.view(match chain::is_kept_by_server(&self.incoming.request.settings) {
+            let messages = match chain::is_kept_by_server(&self.incoming.request.settings) {
                 true => results,
                 false => [self.seen(view.as_ref()).all(), turn.clone()].concat(),
-            }));
-            hidden = [reply.hidden, turn].concat();
+            };
+            (hidden, view) = ([reply.hidden, turn].concat(), Some(self.view(messages.clone())));
+            let mut tracker = self.proxy.tracker.lock();
+            tracker.has_changed_anything = true;
+            tracker.run(self.run).withheld = Some((hidden.clone(), messages));
         }
         Err(Failure::Refused(
             Status::Failed,
             format!("the model asked for withheld calls {MOST_ROUNDS} times in a row"),
         ))
+    }
+
+    /// The turns that an earlier try at this request withheld, and the model's messages if they are not the program's.
+    fn resume(&self) -> (Vec<Json>, Option<Vec<Json>>) {
+        let (patches, withheld) = {
+            let mut tracker = self.proxy.tracker.lock();
+            let run = tracker.run(self.run);
+            (run.patches.clone(), run.withheld.clone())
+        };
+        match withheld {
+            Some((hidden, messages)) => (hidden, Some(messages)),
+            None => (Vec::new(), splice::apply(self.incoming.request.protocol, &self.incoming.history, &patches)),
+        }
+    }
+
+    /// Keeps a recorded body only if the program can be given it as it is.
+    fn fit_recorded(&mut self, heard: &mut Heard) {
+        let fits = match heard.status {
+            Some(status) => self.outlet.set_status(status),
+            None => self.outlet.emitter.is_none() && !self.is_array,
+        };
+        heard.rest.take_if(|_| !fits);
     }
 
     /// The conversation as the model is to see it, where that is not how the program sent it.
@@ -214,7 +241,7 @@ impl Exchange {
             _ => Status::Failed,
         };
         let (mut tracker, text) = (self.proxy.tracker.lock(), std::mem::take(&mut self.shown) + text);
-        tracker.keep(&self.incoming, &head.id, &output, is_untouched && self.incoming.is_intact);
+        tracker.keep(&self.incoming, &head.id, &output, is_untouched && !is_replayed && self.incoming.is_intact);
         tracker.answer(self.run, (self.incoming.history.keys[0], &text), reply, issued, status, heard.is_early);
         // What cannot be recorded must not run.
         match self.proxy.gate.check() {

@@ -26,11 +26,34 @@ pub struct Message {
     pub stored: Json,
     pub stored_hash: Hash,
     pub role: Role,
-    /// Of its calls and results.
-    ids: Vec<Hash>,
     meaning: Meaning,
+    calls: Vec<Half>,
+    results: Vec<Half>,
     /// What a user said in it, kept from the first reading until it is first asked for.
     text: Mutex<Option<String>>,
+}
+
+/// A call or a result.
+#[derive(Clone, Copy)]
+struct Half {
+    id: Option<Hash>,
+    tool: Hash,
+    keys: [Hash; 2],
+}
+
+impl Half {
+    fn new(id: Option<&String>, tool: &str, keys: [Hash; 2]) -> Self {
+        Self { id: id.map(Hash::of), tool: Hash::of(tool), keys }
+    }
+
+    /// What this result means as the answer to its call, which it takes out of `calls`: by id, or else in order.
+    fn answering(&self, calls: &mut Vec<Self>) -> Meaning {
+        let by_id = calls.iter().position(|call| self.id.is_some() && call.id == self.id);
+        let by_tool = || calls.iter().position(|call| call.tool == self.tool);
+        let at = by_id.or_else(by_tool).or((!calls.is_empty()).then_some(0));
+        let call = at.map_or(0, |at| calls.remove(at).keys[0].0);
+        Meaning { told: self.keys.map(|key| key.then(call.to_le_bytes()).0), ..Meaning::default() }
+    }
 }
 
 /// Adds up over the messages of one turn, however the client divides the turn.
@@ -61,10 +84,13 @@ impl Meaning {
         }
     }
 
-    fn call(&mut self, call: &ToolCall) {
+    /// Returns the hash of its name and arguments.
+    fn call(&mut self, call: &ToolCall) -> Hash {
         let arguments = Body::of_call(&call.arguments);
         let hash = arguments.arguments.as_ref().map_or_else(|| Hash::of(&call.arguments), Json::content_hash);
-        self.calls = self.calls.wrapping_add(hash.then(&call.name).0);
+        let hash = hash.then(&call.name);
+        self.calls = self.calls.wrapping_add(hash.0);
+        hash
     }
 
     /// Clients often drop the text beside a turn's calls.
@@ -88,7 +114,7 @@ impl Mark {
         if calls.is_empty() {
             meaning.say(text);
         }
-        calls.iter().for_each(|call| meaning.call(call));
+        calls.iter().for_each(|call| _ = meaning.call(call));
         Self {
             before,
             content: meaning.content(),
@@ -116,11 +142,19 @@ pub struct History {
 impl History {
     pub fn new(messages: Vec<Arc<Message>>) -> Self {
         let (mut spans, mut keys, mut start) = (Vec::<Span>::new(), [Hash::default(); 2], 0);
+        let mut calls = Vec::new();
         for group in messages.chunk_by(|a, b| a.role == b.role && matches!(a.role, Role::Assistant | Role::Tool)) {
             let meaning = group.iter().fold(Meaning::default(), |sum, message| sum.then(message.meaning));
             let (role, end) = (group[0].role, start + group.len());
+            if role == Role::Assistant {
+                calls.clear();
+                calls.extend(group.iter().flat_map(|message| &message.calls));
+            }
+            let results = group.iter().flat_map(|message| &message.results);
+            let meaning = results.fold(meaning, |sum, result| sum.then(result.answering(&mut calls)));
             if role == Role::Assistant || (role == Role::Tool && start == 0) {
-                let ids = group.iter().flat_map(|message| &message.ids).copied().collect();
+                let halves = group.iter().flat_map(|message| message.calls.iter().chain(&message.results));
+                let ids = halves.filter_map(|half| half.id).collect();
                 let turn = start..if role == Role::Tool { start } else { end };
                 let mark = Mark { before: keys[0], content: meaning.content(), ids };
                 spans.push(Span { mark, answers: turn.end..end, turn });
@@ -236,7 +270,7 @@ impl Reader {
     fn study(&self, protocol: Protocol, native: &Json) -> Message {
         let stored = self.masked(&wire::without_cache_marks(native));
         let (role, parts) = wire::describe(protocol, &stored);
-        let (mut meaning, mut ids) = (Meaning::default(), Vec::new());
+        let (mut meaning, mut calls, mut results) = (Meaning::default(), Vec::new(), Vec::new());
         for part in &parts {
             let keys = match part {
                 Part::Text(text) if role == Role::Assistant => {
@@ -244,26 +278,28 @@ impl Reader {
                     continue;
                 }
                 Part::Call(call) => {
-                    meaning.call(call);
-                    ids.extend(call.id.as_ref().map(Hash::of));
+                    calls.push(Half::new(call.id.as_ref(), &call.name, [meaning.call(call); 2]));
                     continue;
                 }
                 _ if role == Role::Assistant => continue,
                 Part::Text(text) | Part::Reasoning(text) => {
-                    self.keys(text).map(|key| key.then(meaning.told[1].to_le_bytes()))
+                    // A time or an id that a user gives is the question itself.
+                    let keys = if role == Role::System { self.keys(text) } else { [Hash::of(text); 2] };
+                    keys.map(|key| key.then(meaning.told[1].to_le_bytes()))
                 }
                 Part::Result(result) if !result.text.contains("[image") => self.keys(&result.text),
                 // Only the JSON tells one picture from another.
                 Part::Result(_) | Part::Other(_) => [stored.hash(); 2],
             };
             if let Part::Result(result) = part {
-                ids.extend(result.id.as_ref().map(Hash::of));
+                results.push(Half::new(result.id.as_ref(), &result.name, keys));
+            } else {
+                meaning.told = [0, 1].map(|n| meaning.told[n].wrapping_add(keys[n].0));
             }
-            meaning.told = [0, 1].map(|n| meaning.told[n].wrapping_add(keys[n].0));
         }
         let original = (role == Role::Assistant).then(|| self.replies.get(&stored.content_hash())).flatten();
         let stored = original.cloned().unwrap_or(stored);
         let text = Mutex::new(text_of(parts).filter(|_| role == Role::User));
-        Message { native: native.clone(), stored_hash: stored.hash(), stored, role, ids, meaning, text }
+        Message { native: native.clone(), stored_hash: stored.hash(), stored, role, meaning, calls, results, text }
     }
 }

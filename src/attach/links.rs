@@ -4,7 +4,7 @@
 use std::{cmp::Reverse, collections::VecDeque};
 
 use indexmap::IndexMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
 use crate::event::{CallId, Json, Link, Name, RunId};
@@ -14,6 +14,9 @@ const CONVINCING: usize = 24;
 const SHORTEST: usize = 3;
 /// How many answered calls and unlinked runs are kept for a late match.
 const RECENT: usize = 32;
+/// Some calls never get a result, as when a tool only gives the answer a shape. So this many runs for each tool,
+/// the newest, are searched for a parent.
+const MOST_WAITING: usize = 256;
 
 /// Orders the events here.
 pub type Tick = u64;
@@ -23,6 +26,9 @@ pub struct Links {
     now: Tick,
     /// Calls without a result, oldest first.
     open: IndexMap<CallId, Call>,
+    /// Those that are no longer searched, and how many were left in `open` when the last were set aside.
+    dormant: FxHashSet<CallId>,
+    kept: usize,
     /// Calls that were answered without having started anything. One may have launched a child in the background.
     launched: VecDeque<Call>,
     unsure: IndexMap<RunId, Child>,
@@ -56,7 +62,7 @@ pub struct Newcomer<'a> {
     pub instructions: &'a str,
     /// A header names its parent.
     pub parent: Option<RunId>,
-    /// The same agent has been a root before, so only good evidence makes it a child.
+    /// The same agent has been a root before, so timing alone does not make it a child.
     pub was_root: bool,
 }
 
@@ -79,10 +85,28 @@ impl Links {
         strings(&arguments.read().unwrap_or_default(), &mut texts);
         let call = Call { id, run, tool, opened: self.tick(), texts, sure_children: 0, guessed_children: 0 };
         self.open.insert(id, call);
+        if self.open.len() > 2 * self.kept.max(MOST_WAITING) {
+            self.set_aside();
+        }
+    }
+
+    fn set_aside(&mut self) {
+        let mut waiting = FxHashMap::<&Name, FxHashSet<RunId>>::default();
+        for call in self.open.values().rev().filter(|call| call.sure_children == 0) {
+            let runs = waiting.entry(&call.tool).or_default();
+            if runs.len() < MOST_WAITING {
+                runs.insert(call.run);
+            } else if !runs.contains(&call.run) {
+                self.dormant.insert(call.id);
+            }
+        }
+        self.open.retain(|call, _| !self.dormant.contains(call));
+        self.unsure.retain(|_, child| child.call.is_none_or(|call| self.open.contains_key(&call)));
+        self.kept = self.open.len();
     }
 
     pub fn is_open(&self, call: CallId) -> bool {
-        self.open.contains_key(&call)
+        self.open.contains_key(&call) || self.dormant.contains(&call)
     }
 
     pub fn open_calls(&self) -> impl Iterator<Item = CallId> {
@@ -109,7 +133,7 @@ impl Links {
         };
         let late = || late().map(|found| Match { link: Link { guess: true, ..found.link }, ..found });
         match by_text.filter(is_strong) {
-            None if run.was_root => None,
+            None if run.was_root => by_text,
             strong => strong.or_else(late).or(by_text).or_else(by_time),
         }
     }
@@ -129,7 +153,7 @@ impl Links {
         }
         if !is_sure {
             let (started, evidence) = (self.tick(), found.map_or(0, |found| found.evidence));
-            let call = call.filter(|call| self.is_open(*call));
+            let call = call.filter(|call| self.open.contains_key(call));
             self.unsure.insert(run, Child { prompt, started, call, evidence, answer: None });
         }
         let unlinked = || self.unsure.iter().filter(|(_, child)| child.call.is_none()).map(|(run, _)| *run);
@@ -148,8 +172,9 @@ impl Links {
     }
 
     /// A client may run a call before the rest of the response has come. Links the runs that began since `since`.
-    pub fn adopt(&mut self, parent: RunId, since: Tick) -> Vec<(RunId, Option<Link>)> {
-        let early: Vec<_> = self.unsure.iter().filter(|(_, it)| it.started > since).map(|(run, _)| *run).collect();
+    pub fn adopt(&mut self, parent: RunId, since: Tick, fits: impl Fn(RunId) -> bool) -> Vec<(RunId, Option<Link>)> {
+        let early = self.unsure.iter().filter(|(run, it)| it.started > since && fits(**run));
+        let early: Vec<_> = early.map(|(run, _)| *run).collect();
         let adopt = |run: RunId| {
             let child = &self.unsure[&run];
             let calls = self.open.values().filter(|call| call.run == parent && run != parent);
@@ -163,6 +188,7 @@ impl Links {
     pub fn close(&mut self, results: &[(CallId, &str)]) -> Vec<(RunId, Option<Link>)> {
         let mut changes = Vec::new();
         for &(call, result) in results {
+            self.dormant.remove(&call);
             changes.extend(self.quoted(call, result).map(|(run, found)| self.move_to(run, Some(found))));
         }
         let is_closing = |call: Option<CallId>| results.iter().any(|&(closing, _)| Some(closing) == call);
@@ -351,7 +377,7 @@ mod tests {
         let since = links.tick();
         assert_eq!(start(&mut links, 2, QUESTION), None);
         links.open(1, 1, "tool".into(), &Json::of(QUESTION));
-        assert_eq!(links.adopt(1, since)[0].1.unwrap().call, Some(1));
+        assert_eq!(links.adopt(1, since, |_| true)[0].1.unwrap().call, Some(1));
 
         let mut links = calls(&[QUESTION]);
         close(&mut links, &[(1, "Launched.")]);

@@ -7,6 +7,7 @@ mod ask;
 mod chain;
 mod decide;
 mod exchange;
+mod extra;
 mod history;
 mod incoming;
 mod joins;
@@ -176,9 +177,11 @@ impl Proxy {
         tokio::time::sleep(PATIENCE).await;
         let mut posted = None;
         loop {
-            let idle = self.tracker.lock().roster.idle_rules().into_iter().next();
+            let idle = self.tracker.lock().roster.idle_rules().into_iter().next().map(|(rule, _)| rule);
             if idle != posted {
-                post(idle.as_ref().map(|rule| format!("so far, {rule}")).unwrap_or_default());
+                let note =
+                    |rule| format!("{rule} waits for its name to appear; each agent shows its tools as it starts");
+                post(idle.as_ref().map(note).unwrap_or_default());
                 posted = idle;
             }
             _ = requests.changed().await;
@@ -194,10 +197,17 @@ impl Proxy {
         let mut tracker = self.tracker.lock();
         tracker.finish(went_well);
         if *self.requests.borrow() == 0 {
-            return self.log.warn(None, format!("no request reached bough. {WHY_NO_REQUEST}."));
+            self.log.warn(None, format!("no request reached bough. {WHY_NO_REQUEST}."));
+        } else {
+            let idle = tracker.roster.idle_rules();
+            idle.into_iter().for_each(|(rule, fault)| self.log.warn(None, format!("{rule}: {fault}")));
         }
-        tracker.roster.idle_rules().into_iter().for_each(|rule| self.log.warn(None, rule));
-        self.tape.iter().filter_map(|tape| tape.lock().leftovers()).for_each(|text| self.log.warn(None, text));
+        let Some(tape) = self.tape.as_ref().map(|tape| tape.lock()) else { return };
+        match tape.leftovers() {
+            Some((seq, text)) if went_well && tape.is_finished() => self.halt(Halt::Differs(seq, text)),
+            Some((_, text)) => self.log.warn(None, text),
+            None => {}
+        }
     }
 }
 

@@ -14,7 +14,7 @@ const NAME: [&str; 2] = ["x-claude-code-agent-type", "x-agent-name"];
 /// How ADK and smolagents introduce an agent to itself, and what ends the name.
 const INTRODUCTIONS: [(&str, char); 2] = [("Your internal name is \"", '"'), ("helpful agent named '", '\'')];
 /// Arguments with which one tool chooses among agents.
-const CHOOSERS: [&str; 4] = ["subagent_type", "agent_name", "agent", "coworker"];
+const CHOOSERS: [&str; 5] = ["subagent_type", "agent_name", "agent", "coworker", "member_id"];
 /// Tools with which frameworks let a model give its answer.
 const FINISHERS: [&str; 4] = ["final_answer", "final_result", "set_model_response", "finish_task"];
 

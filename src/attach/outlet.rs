@@ -103,6 +103,13 @@ impl Outlet {
         }
     }
 
+    /// Prepares to send JSON with this status. Returns whether there is still time for that.
+    pub fn set_status(&mut self, status: u16) -> bool {
+        let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        self.set_head(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), headers);
+        !self.is_committed()
+    }
+
     /// Waits for the gate. If that takes any time, the exchange counts as held from then on.
     pub async fn hold<T>(&mut self, decision: impl Future<Output = T>) -> Result<T, Gone> {
         let mut decision = pin!(decision);

@@ -166,8 +166,7 @@ impl Tracker {
     }
 
     fn identified(&self, identity: Option<&String>) -> Option<RunId> {
-        let identity = identity?;
-        self.runs.iter().rfind(|(_, run)| run.identity.as_ref() == Some(identity)).map(|(id, _)| *id)
+        self.identities.get(identity?).copied()
     }
 
     fn find(&self, incoming: &Incoming, prompts: &[String]) -> Option<Match> {
@@ -178,7 +177,14 @@ impl Tracker {
         }
         let (prompt, instructions) = (&prompts.join("\n"), &incoming.instructions);
         let was_root = parent.is_none() && self.roster.was_root(incoming.agent);
-        self.links.find(&Newcomer { prompt, instructions, parent, was_root }).or(by_header)
+        let found = self.links.find(&Newcomer { prompt, instructions, parent, was_root }).or(by_header)?;
+        let root = self.root_of(found.link.parent);
+        if !was_root || root.agent.kind() != incoming.agent.kind() {
+            return Some(found);
+        }
+        // The root's own agent is as likely to be serving another user, so the text proves nothing.
+        let is_twin = prompts.last().is_some_and(|task| Hash::of(task) == root.task);
+        (!is_twin).then_some(Match { link: Link { guess: true, ..found.link }, evidence: 0 })
     }
 
     fn start(&mut self, incoming: &Incoming, mut prompts: Vec<String>, found: Option<Match>) -> RunId {
@@ -198,11 +204,13 @@ impl Tracker {
             self.roster.note_delegation(self.turns.all[turn].calls[at].proposal.tool.clone(), incoming.model.clone());
         }
         let model = Some(incoming.model.clone());
-        let start = Start { agent: name.clone(), guess, model, link, hash: Hash::of(&task), ..Start::default() };
+        let hash = Hash::of(&task);
+        let start = Start { agent: name.clone(), guess, model, link, hash, ..Start::default() };
+        self.identities.extend(incoming.identity.id.clone().map(|identity| (identity, id)));
         self.log.record(Event::new(start).in_run(id), Body::text(task));
         let run = self.runs.entry(id).or_default();
         (run.name, run.is_named, run.is_guess, run.link) = (name, is_named, guess, link);
-        (run.identity, run.agent) = (incoming.identity.id.clone(), incoming.agent);
+        (run.identity, run.agent, run.task) = (incoming.identity.id.clone(), incoming.agent, hash);
         id
     }
 
@@ -210,6 +218,6 @@ impl Tracker {
     pub(super) fn name(&mut self, given: Option<Name>, link: Option<Link>, agent: Agent) -> (Name, bool) {
         let call = link.and_then(|link| self.calls.get(&link.call?));
         let call = call.map(|&(turn, at)| &self.turns.all[turn].reply.calls[at].0);
-        self.roster.name(given, link, call, agent)
+        self.roster.name(given, link, call, agent, self.links.open_calls().next().is_some())
     }
 }

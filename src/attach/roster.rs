@@ -59,14 +59,16 @@ impl Roster {
     }
 
     /// The name that the traffic gives a run, or else that of the tool that started it, and whether it is a guess.
+    /// With `may_be_called`, a call is waiting, which may have started the run even if there is no link.
     pub fn name(
         &mut self,
         given: Option<Name>,
         link: Option<Link>,
         call: Option<&ToolCall>,
         agent: Agent,
+        may_be_called: bool,
     ) -> (Name, bool) {
-        let is_link_guess = link.is_some_and(|link| link.guess);
+        let is_link_guess = link.map_or(may_be_called, |link| link.guess);
         let made_up = match (call, link) {
             (Some(call), _) => names::callee(call),
             (None, Some(_)) => "agent".into(),
@@ -77,7 +79,16 @@ impl Roster {
         };
         let name = given.clone().unwrap_or(made_up);
         self.agents.insert(name.clone());
-        (name, given.is_none() && (is_link_guess || self.may_mean_any_agent()))
+        let is_guess = match given {
+            // A root has no link that could carry the doubt.
+            Some(_) => link.is_none() && may_be_called && self.asks_for_ancestry(),
+            None => is_link_guess || self.may_mean_any_agent(),
+        };
+        (name, is_guess)
+    }
+
+    fn asks_for_ancestry(&self) -> bool {
+        self.rules.all().flat_map(|(_, rule)| rule.terms()).any(|term| matches!(term, Term::Under(_) | Term::Depth(_)))
     }
 
     /// Whether an ask or deny rule names an agent by a name that neither the traffic nor any tool has. It may then
@@ -90,12 +101,12 @@ impl Roster {
         )
     }
 
-    /// What is wrong with each rule that names nothing seen so far.
-    pub fn idle_rules(&self) -> Vec<String> {
+    /// Each rule that names nothing seen so far, and what is wrong with it if it stays so.
+    pub fn idle_rules(&self) -> Vec<(String, String)> {
         let strings = |names: &IndexSet<Name>| names.iter().map(Name::to_string).collect();
         let check = |(flag, rule): (&str, &Filter)| {
             let names = Names { tools: strings(&self.tools), agents: strings(&self.agents) };
-            rule.check_names(&names).err().map(|error| format!("{flag} '{rule}': {error}"))
+            rule.check_names(&names).err().map(|error| (format!("{flag} '{rule}'"), error.to_string()))
         };
         self.rules.all().filter_map(check).collect()
     }

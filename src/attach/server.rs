@@ -179,7 +179,7 @@ async fn read_body(headers: &HeaderMap, body: Body) -> Result<Bytes, (u16, Strin
 
 fn learn_secrets(proxy: &Proxy, outgoing: &Outgoing) {
     let keys = KEY_HEADERS.into_iter().filter_map(|name| Some((name, outgoing.headers.get(name)?.to_str().ok()?)));
-    keys.flat_map(|(name, key)| credentials_in(name, key)).for_each(|key| proxy.log.secrets.add(key));
+    keys.flat_map(|(name, key)| credentials_in(name, key)).for_each(|key| proxy.log.secrets.add_key(key));
     outgoing.url.query_pairs().filter(|(name, _)| name == "key").for_each(|(_, key)| proxy.log.secrets.add(&key));
 }
 

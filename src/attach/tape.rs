@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::{Deserialize, Serialize};
 
 use super::{
+    extra::{self, Extra},
     history::{History, Message, Reader},
     relay::Heard,
     splice::Fate,
@@ -19,7 +19,7 @@ use crate::{
     gate::Halt,
     text::{Secrets, plural},
     tree::{CallNode, Loaded, Row, RunNode},
-    wire::{Head, Reply, Request},
+    wire::{Reply, Request},
 };
 
 /// Settings that say nothing about the answer, and may differ from run to run.
@@ -33,16 +33,6 @@ const VOLATILE: [&str; 8] = [
     "prompt_cache_key",
     "safety_identifier",
 ];
-
-/// The `data` of a response.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Extra {
-    #[serde(flatten)]
-    pub head: Head,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub status: Option<u16>,
-}
 
 /// What a fork changes for the rest of a run.
 #[derive(Clone, Debug, PartialEq)]
@@ -107,7 +97,7 @@ impl Tape {
 
     fn add_run(&mut self, run: &RunNode, items: &mut Items) -> Result<()> {
         let (recording, mut overridden) = (items.recording, None);
-        let mut last: Option<usize> = None;
+        let (mut last, mut failures) = (None::<usize>, Vec::<usize>::new());
         for &row in &run.rows {
             let event = recording.tree.event(row);
             match &event.kind {
@@ -123,12 +113,11 @@ impl Tape {
                     let (mut frame, history) = items.request(response.request)?;
                     overridden.iter().for_each(|(_, own)| (frame.settings, frame.system) = own.clone());
                     let [key, loose] = keys(&frame, &history, &items.reader);
-                    // A failed attempt counts only if no other followed it.
-                    let has_failed = |entry: &Entry| matches!(&recording.tree.event(entry.response).kind, Kind::Response(it) if it.error.is_some());
-                    if let Some(earlier) =
-                        last.map(|n| &mut self.entries[n]).filter(|it| it.key == key && has_failed(it))
-                    {
-                        earlier.is_used = true;
+                    // Failed attempts count only if none succeeded after them.
+                    failures.retain(|&n| self.entries[n].key == key);
+                    match response.error {
+                        Some(_) => failures.push(self.entries.len()),
+                        None => failures.drain(..).for_each(|n| self.entries[n].is_used = true),
                     }
                     last = Some(self.entries.len());
                     self.index.entry(loose).or_default().push(self.entries.len());
@@ -217,17 +206,24 @@ impl Tape {
             tracker.log.warn(run, text);
         }
         let is_changed = entry.change.is_none() && tracker.run(run).change.is_some();
-        Ok(Found {
-            change: entry.change.clone(),
-            recorded: (!entry.is_live && !is_changed).then(|| self.read(entry)).transpose()?,
-        })
+        let mut recorded = (!entry.is_live && !is_changed).then(|| self.read(entry)).transpose()?;
+        if let Some(flaw) = recorded.as_ref().and_then(|(heard, past, _)| extra::flaw(frame, heard, past)) {
+            let text = format!("a reply to {} cannot be replayed: {flaw}", tracker.run(run).name);
+            if !self.goes_live {
+                let seq = self.recording.tree.event(entry.response).seq;
+                return Err(Halt::Differs(seq, format!("{text}\n--fork would ask the model")));
+            }
+            tracker.log.warn(run, text);
+            recorded = None;
+        }
+        Ok(Found { change: entry.change.clone(), recorded })
     }
 
     fn read(&self, entry: &Entry) -> Result<(Heard, Vec<Past>, Response)> {
         let Loaded { tree, bodies, .. } = &*self.recording;
         let Kind::Response(response) = &tree.event(entry.response).kind else { unreachable!("entries are responses") };
         let items = response.items.iter().map(|&item| tree.read_item(item, &**bodies)).collect::<Result<_>>()?;
-        let Extra { head, status } =
+        let Extra { head, status, body } =
             self.recording.body(entry.response)?.data.map(|it| it.read()).transpose()?.unwrap_or_default();
         let reply = Reply { items, stop: response.stop, error: response.error.clone(), usage: response.usage };
         let was_cut = reply.error.is_some() && entry.calls.is_empty();
@@ -237,7 +233,8 @@ impl Tape {
             .filter_map(|&call| tree.call(call))
             .map(|call| self.past(call))
             .collect::<Result<_>>()?;
-        Ok((Heard { reply, head, status, was_cut, ..Heard::default() }, past, Response::clone(response)))
+        let rest = body.map(String::into_bytes);
+        Ok((Heard { reply, head, status, rest, was_cut, ..Heard::default() }, past, Response::clone(response)))
     }
 
     fn past(&self, call: &CallNode) -> Result<Past> {
@@ -288,11 +285,15 @@ impl Tape {
         self.recording.tree.calls().map(|call| call.tool.clone())
     }
 
-    /// A warning, if a replay did not get through the recording.
-    pub(super) fn leftovers(&self) -> Option<String> {
-        let count = self.entries.iter().filter(|entry| !entry.is_used).count();
-        (count > 0 && !self.goes_live)
-            .then(|| format!("the program did not make {} of the recording", plural(count, "request")))
+    /// If a replay did not get through the recording: the `seq` of the first answer left, and how many there are.
+    pub(super) fn leftovers(&self) -> Option<(u64, String)> {
+        let left = self.entries.iter().filter(|entry| !entry.is_used && !self.goes_live);
+        let seq = left.clone().map(|entry| self.recording.tree.event(entry.response).seq).min()?;
+        Some((seq, format!("the program did not make {} of the recording", plural(left.count(), "request"))))
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.recording.tree.status() != Status::Unfinished
     }
 }
 

@@ -41,6 +41,8 @@ pub struct Tracker {
     pub(super) unanswered: FxHashMap<Hash, Vec<RunId>>,
     /// The turn of each call that the program got, and the call's place in it.
     pub(super) calls: FxHashMap<CallId, (TurnId, usize)>,
+    /// The newest run with each id from a header.
+    pub(super) identities: FxHashMap<String, RunId>,
 }
 
 #[derive(Default)]
@@ -53,7 +55,10 @@ pub struct Run {
     /// From a header.
     pub identity: Option<String>,
     pub agent: Agent,
+    pub task: Hash,
     pub patches: Arc<Vec<Patch>>,
+    /// For another try at its request: the turns withheld so far, and the messages that the model is to get.
+    pub withheld: Option<(Vec<Json>, Vec<Json>)>,
     pub state: State,
     /// Its counterpart in the recording that is being replayed, and what a fork has changed in it.
     pub past: Option<RunId>,
@@ -91,8 +96,20 @@ pub struct Returned {
 impl Tracker {
     pub fn new(log: Log, roster: Roster, replays: bool) -> Self {
         let reader = Reader::new(log.secrets.clone(), replays);
-        let (chains, links, turns, runs, unanswered, calls) = Default::default();
-        Self { log, reader, roster, chains, links, turns, runs, unanswered, calls, has_changed_anything: false }
+        let (chains, links, turns, runs, unanswered, calls, identities) = Default::default();
+        Self {
+            log,
+            reader,
+            roster,
+            chains,
+            links,
+            turns,
+            runs,
+            unanswered,
+            calls,
+            identities,
+            has_changed_anything: false,
+        }
     }
 
     pub fn run(&mut self, id: RunId) -> &mut Run {
@@ -195,8 +212,9 @@ impl Tracker {
     pub fn fail(&mut self, id: RunId, key: Hash, (status, why): (Status, String), may_retry: bool) {
         let run = self.run(id);
         (run.attempt, run.state) = (run.attempt + 1, State::Unanswered(status, why));
-        self.unanswered.entry(key).or_default().push(id);
-        if !may_retry {
+        if may_retry {
+            self.unanswered.entry(key).or_default().push(id);
+        } else {
             self.wind_up(id, false);
         }
     }
@@ -224,12 +242,14 @@ impl Tracker {
             }
         }
         self.turns.add(Turn { run: id, mark: Mark::of(before, text, &shown), reply, calls, is_continued: false });
-        self.run(id).state = State::Calling(turn);
+        let run = self.run(id);
+        (run.state, run.withheld) = (State::Calling(turn), None);
         if let Some(answer) = names::final_answer(&shown).or(shown.is_empty().then(|| text.to_owned())) {
             self.end(id, if status == Status::Done && answer.is_empty() { Status::Empty } else { status }, answer);
             self.run(id).state = State::Ended(turn);
         } else if is_early {
-            let changes = self.links.adopt(id, self.runs[&id].asked_at);
+            let root = self.root_of(id).agent.kind();
+            let changes = self.links.adopt(id, self.runs[&id].asked_at, |run| self.runs[&run].agent.kind() != root);
             self.relink(changes);
         }
     }
@@ -278,6 +298,12 @@ impl Tracker {
     pub(super) fn first_of(&self, id: RunId) -> RunId {
         let handed_by = |run: &RunId| self.runs[run].link.filter(|link| link.handoff).map(|link| link.parent);
         std::iter::successors(Some(id), handed_by).last().unwrap_or(id)
+    }
+
+    pub(super) fn root_of(&self, id: RunId) -> &Run {
+        let parent = |run: &&Run| run.link.map(|link| &self.runs[&link.parent]);
+        // Guessed links could form a circle.
+        std::iter::successors(Some(&self.runs[&id]), parent).take(self.runs.len()).last().unwrap_or(&self.runs[&id])
     }
 
     fn relink(&mut self, changes: Vec<(RunId, Option<Link>)>) {

@@ -194,7 +194,7 @@ impl Upstreams {
         let secrets = Secrets::default();
         self.all.iter().flat_map(|upstream| &upstream.base).for_each(|url| http::keep_secret(url, &secrets));
         let keys = self.environment.iter().chain(&self.in_files).filter(|(name, _)| name.ends_with("_API_KEY"));
-        keys.flat_map(|(name, value)| credentials_in(name, value)).for_each(|key| secrets.add(key));
+        keys.flat_map(|(name, value)| credentials_in(name, value)).for_each(|key| secrets.add_key(key));
         secrets
     }
 }

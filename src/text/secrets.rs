@@ -6,6 +6,8 @@ use parking_lot::RwLock;
 
 /// Shorter values, such as the dummy key of a local server, would mask ordinary words.
 const SHORTEST: usize = 8;
+/// No provider issues a key of plain words, but local servers are given `lm-studio` or `sk-no-key-required`.
+const LONGEST_PLACEHOLDER: usize = 20;
 const MASK: &str = "[masked]";
 
 /// Clones share one set.
@@ -22,6 +24,19 @@ impl Secrets {
             // One secret may contain another.
             secrets.sort_by_key(|secret| Reverse(secret.len()));
         }
+    }
+
+    /// Adds an API key, unless it is a placeholder. A password of the same look is a secret.
+    pub fn add_key(&self, key: &str) {
+        let word = key.trim().trim_start_matches("Bearer ");
+        let is_plain = word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'-' | b'_'));
+        if !is_plain || word.len() > LONGEST_PLACEHOLDER {
+            self.add(key);
+        }
+    }
+
+    pub fn has_mask(text: &str) -> bool {
+        text.contains(MASK)
     }
 
     pub fn is_in(&self, text: &str) -> bool {

@@ -22,7 +22,10 @@ impl Tree {
         match term {
             Term::Run(comparison) => (comparison.holds(run.into()), false),
             Term::Agent(glob) => (node.is_named(glob), node.guess),
-            Term::Depth(comparison) => (comparison.holds(node.depth.into()), self.lineage(run).any(has_guessed_link)),
+            Term::Depth(comparison) => {
+                let may_be_elsewhere = |run: &RunNode| run.link.map_or(run.guess, |link| link.guess);
+                (comparison.holds(node.depth.into()), self.lineage(run).any(may_be_elsewhere))
+            }
             Term::Under(glob) => {
                 let mut is_guess = false;
                 for above in self.lineage(run) {

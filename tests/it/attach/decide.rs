@@ -280,3 +280,50 @@ fn a_large_request_goes_upstream_once_and_with_its_patch() {
     let results: Vec<_> = mock.requests().iter().map(|asked| asked.results().len()).collect();
     assert_eq!(results, [0, 1, 1]);
 }
+
+#[test]
+fn a_rule_holds_the_calls_of_a_former_root_that_a_call_may_have_started() {
+    let mock = Mock::start(|asked| match asked.task().as_str() {
+        "Hi." => Answer::text("Hello."),
+        "Plan." => Answer::call("booker", BLUE_BAY),
+        _ => booker(asked),
+    });
+    let (quoting, opaque) = ("Please book the hotel Blue Bay for the weekend.", "Get on with it.");
+    for (rule, task) in [("agent:booker", quoting), ("under:booker", opaque), ("depth:>0", opaque)] {
+        let sandbox = sandbox(&mock);
+        let mut program = attach(&sandbox, "run", &["--deny", rule]);
+        program.chat("You book.", "Hi.").ask();
+        let mut manager = program.chat("You are the manager.", "Plan.").header("x-agent-name", "manager");
+        manager.ask();
+        let mut child = program.chat("You book.", task);
+        let pending = child.send();
+        assert_eq!(program.decide(json!({"op": "deny"}))["tool"], "book");
+        assert!(child.take(pending).calls.is_empty());
+    }
+}
+
+#[test]
+fn a_denial_outlasts_a_failure_of_the_next_ask() {
+    let mock = Mock::start(|asked| if asked.number == 1 { Answer::error(429, "Slow.") } else { booker(asked) });
+    let sandbox = sandbox(&mock);
+    let program = attach(&sandbox, "run", &["--deny", "tool:book"]);
+    let mut agent = program.chat("", "Book.");
+    assert_eq!(agent.send().whole().unwrap().0, 429);
+    agent.ask();
+    agent.tell("Why?").ask();
+    let results: Vec<_> = mock.requests().iter().map(|asked| asked.results().len()).collect();
+    assert_eq!(results, [0, 1, 1, 1]);
+}
+
+#[test]
+fn an_approval_that_nobody_comes_back_for_expires() {
+    let mock = Mock::start(|_| Answer::call("book", BLUE_BAY).and_call("book", PALM_COURT));
+    let sandbox = sandbox(&mock);
+    let mut program = attach(&sandbox, "run", &ASK);
+    let pending = program.chat("", "Book.").send();
+    let held = program.bough.next("held");
+    drop(pending);
+    program.bough.send(json!({"op": "approve", "hold": held["hold"]}));
+    program.bough.next("result");
+    assert_eq!(fields(&program.finish(), "decided", "verdict"), json!(["approved", "expired", "expired"]));
+}

@@ -137,3 +137,94 @@ fn a_replayed_response_id_is_not_sent_upstream() {
         mock.requests().iter().map(|asked| asked.request.setting("previous_response_id").is_some()).collect();
     assert_eq!(chained, [false, true, false]);
 }
+
+#[test]
+fn results_may_come_in_any_order_but_not_for_other_calls() {
+    let mock = Mock::start(trip_model);
+    let sandbox = sandbox(&mock);
+    let runs = [
+        ("run", &[][..], ["Sun.", "Flood."]),
+        ("turned", &FORK, ["Flood.", "Sun."]),
+        ("swapped", &FORK, ["Flood.", "Sun."]),
+    ];
+    let requests = runs.map(|(record, flags, results)| {
+        let program = attach(&sandbox, record, flags);
+        let mut manager = program.chat("You are the manager.", "Plan.");
+        let mut said = manager.ask();
+        if record == "turned" {
+            said.calls.reverse();
+        }
+        manager.give(&said, &results).ask();
+        program.finish().exits(0);
+        mock.requests().len()
+    });
+    assert_eq!(requests, [2, 2, 3]);
+}
+
+#[test]
+fn another_uuid_from_the_user_is_another_request() {
+    let mock = Mock::start(|asked| Answer::text(asked.task()));
+    let sandbox = sandbox(&mock);
+    for (record, flags, order) in [("run", &[][..], "aaaaaaaa"), ("forked", &FORK, "bbbbbbbb")] {
+        let (program, task) = (attach(&sandbox, record, flags), format!("Refund {order}-1111-1111-1111-111111111111."));
+        assert_eq!(program.chat("", &task).ask().text, task);
+        program.finish().exits(0);
+    }
+}
+
+#[test]
+fn a_program_that_leaves_requests_out_differs() {
+    let mock = Mock::start(|_| Answer::text("Hi."));
+    let sandbox = sandbox(&mock);
+    for (record, flags, count, code) in [("run", &[][..], 2, 0), ("one", &REPLAY, 1, 1), ("none", &REPLAY, 0, 1)] {
+        let program = attach(&sandbox, record, flags);
+        (0..count).for_each(|n| drop(program.chat("", &format!("No. {n}.")).ask()));
+        assert_eq!(program.finish().exits(code).stderr.contains("did not make"), code == 1);
+    }
+}
+
+#[test]
+fn a_placeholder_key_is_not_masked_and_a_masked_call_is_not_replayed() {
+    let mock = Mock::start(|asked| Answer::call("book", json!({"hotel": asked.task()})));
+    let sandbox = sandbox(&mock).env([("OPENAI_API_KEY", "lm-studio")]);
+    let program = attach(&sandbox, "run", &[]);
+    let said = ["lm-studio", KEY].map(|task| program.chat("", task).ask());
+    program.finish().exits(0);
+    let program = attach(&sandbox, "again", &REPLAY);
+    assert_eq!(program.chat("", "lm-studio").ask(), said[0]);
+    program.chat("", KEY).send().whole();
+    assert_has(&program.bough.wait().exits(1).stderr, "was masked");
+}
+
+#[test]
+fn further_choices_come_back_or_the_replay_stops() {
+    let two = r#"{"choices":[{"message":{"content":"A"},"finish_reason":"stop"},{"index":1,"message":{"content":"B"}}],"citations":["u"]}"#;
+    let mock = Mock::start(move |asked| if asked.number == 0 { Answer::raw(200, two) } else { Answer::text("A") });
+    let sandbox = sandbox(&mock);
+    let ask = |program: &Attached, stream: bool| {
+        let body = json!({"model": "m", "n": 2, "stream": stream, "messages": [{"role": "user", "content": "Hi."}]});
+        post(&program.chat("", "").url, &[], body.to_string().into()).whole()
+    };
+    let program = attach(&sandbox, "run", &[]);
+    let live = [false, true].map(|stream| ask(&program, stream));
+    program.finish().exits(0);
+    let program = attach(&sandbox, "again", &REPLAY);
+    assert_eq!(ask(&program, false), live[0]);
+    ask(&program, true);
+    assert_has(&program.bough.wait().exits(1).stderr, "further choices");
+}
+
+#[test]
+fn errors_come_back_whole_and_as_often_as_they_came() {
+    let error = r#"{"error":{"message":"Too long.","code":"context_length_exceeded"}}"#;
+    let mock = Mock::start(move |asked| Answer::raw(if asked.is("busy") { 500 } else { 400 }, error));
+    let sandbox = sandbox(&mock);
+    for (record, flags) in [("run", &[][..]), ("again", &REPLAY)] {
+        let program = attach(&sandbox, record, flags);
+        for (instructions, status) in [("long", 400), ("long", 400), ("busy", 500), ("busy", 500)] {
+            let got = program.agent((Protocol::Chat, true), instructions, "Hi.").send().whole();
+            assert_eq!(got, Some((status, error.into())));
+        }
+        assert_eq!(fields(&program.finish().exits(0), "end", "run"), json!([1, 2, 3]));
+    }
+}

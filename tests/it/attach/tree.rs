@@ -119,3 +119,35 @@ fn a_child_that_failed_is_not_shown_as_done() {
     manager.give(&said, &["Sorry.", "Sorry."]).ask();
     assert_eq!(fields(&program.finish(), "end", "status"), json!(["failed", "done"]));
 }
+
+#[test]
+fn a_second_user_with_the_same_question_is_a_second_root() {
+    let mock = Mock::start(|_| Answer::call("researcher", json!({"question": QUESTION})));
+    let sandbox = sandbox(&mock);
+    let program = attach(&sandbox, "run", &[]);
+    (0..2).for_each(|_| drop(program.chat("You are the manager.", QUESTION).ask()));
+    assert_eq!(edges(&sandbox), json!([]));
+    program.chat("You are the manager.", &format!("Hello. {QUESTION}")).ask();
+    assert_eq!(edges(&sandbox)[0][2], true);
+}
+
+#[test]
+fn calls_that_never_return_are_set_aside_and_a_waiting_delegation_is_not() {
+    let mock = Mock::start(|asked| match asked.is("manager") {
+        true => Answer::call("delegate_task_to_member", json!({"member_id": "guide", "task": QUESTION})),
+        false => Answer::call("person", json!({"bio": format!("The person of request {}.", asked.number)})),
+    });
+    let sandbox = sandbox(&mock);
+    let program = attach(&sandbox, "run", &[]);
+    let mut first = program.chat("Extract.", "First.");
+    let said = first.ask();
+    program.chat("You are the manager.", "Plan.").ask();
+    (0..520).for_each(|n| drop(program.chat("Extract.", &format!("Page {n}.")).ask()));
+    program.chat("Extract.", "The person of request 0.").ask();
+    program.chat("You guide.", QUESTION).ask();
+    assert_eq!(edges(&sandbox), json!([["2", "call_1_0", false]]));
+    first.give(&said, &["Late."]).ask();
+    let ended = program.finish();
+    assert_eq!(ended.events("start").pop().unwrap()["agent"], "guide");
+    assert_eq!(ended.events("result")[0]["text"], "Late.");
+}
