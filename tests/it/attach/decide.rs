@@ -327,3 +327,17 @@ fn an_approval_that_nobody_comes_back_for_expires() {
     program.bough.next("result");
     assert_eq!(fields(&program.finish(), "decided", "verdict"), json!(["approved", "expired", "expired"]));
 }
+
+#[test]
+fn a_rule_for_a_tool_that_has_not_appeared_is_only_waiting() {
+    let mock = Mock::start(booker);
+    let sandbox = sandbox(&mock);
+    let mut command = sandbox.command(&[&["attach", "--headless", "--ask", "tool:pay_*"][..], &COMMAND].concat());
+    let stderr = std::fs::File::create(sandbox.path("stderr")).unwrap();
+    let mut bough = command.stdin(std::process::Stdio::piped()).stderr(stderr).spawn().unwrap();
+    Program::next(&sandbox).chat("", "Book.").ask();
+    wait_until("the rule is shown", || sandbox.read("stderr").contains("--ask 'tool:pay_*' waits for its name"));
+    assert!(!sandbox.read("stderr").contains("no tool matches"));
+    bough.wait().unwrap();
+    assert_has(&sandbox.read("stderr"), "no tool matches");
+}

@@ -145,7 +145,8 @@ fn calls_that_never_return_are_set_aside_and_a_waiting_delegation_is_not() {
     (0..520).for_each(|n| drop(program.chat("Extract.", &format!("Page {n}.")).ask()));
     program.chat("Extract.", "The person of request 0.").ask();
     program.chat("You guide.", QUESTION).ask();
-    assert_eq!(edges(&sandbox), json!([["2", "call_1_0", false]]));
+    // The first edge is the manager's, from timing alone.
+    assert_eq!(edges(&sandbox), json!([["1", "call_0_0", true], ["2", "call_1_0", false]]));
     first.give(&said, &["Late."]).ask();
     let ended = program.finish();
     assert_eq!(ended.events("start").pop().unwrap()["agent"], "guide");
