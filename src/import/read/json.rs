@@ -208,7 +208,8 @@ mod tests {
     fn a_string_full_of_escapes_ends_where_serde_says() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
-            let text: String = (0..rng.usize(..200)).filter_map(|_| rng.choice("\"\"\\ab cdefg\n".chars())).collect();
+            let text: String =
+                (0..rng.usize(..200)).filter_map(|_| rng.choice(['"', '\\', 'a', 'b', 'é', '\n'])).collect();
             let json = serde_json::json!({"a": text, "b": "x".repeat(40)}).to_string();
             assert_eq!(Raw(json.as_bytes()).get("a").text(), text);
         }
