@@ -30,6 +30,16 @@ pub const MATCH: Style = WARNING.add_modifier(Modifier::REVERSED).add_modifier(M
 pub const SELECTED: Style = PLAIN.fg(Color::Reset).add_modifier(Modifier::REVERSED).remove_modifier(Modifier::DIM);
 pub const LANES: [Style; 6] = [MUTED, ACCENT, GOOD, LITERAL, PLAIN.fg(Color::Blue), WARNING];
 
+/// Sets users' text apart, so that `--ascii` leaves it alone. It never reaches the terminal.
+const USERS: Modifier = Modifier::RAPID_BLINK;
+pub const VERBATIM: Style = PLAIN.add_modifier(USERS);
+pub const OWN: Style = own(PLAIN);
+
+/// For our own signs, in a place where text is otherwise taken to be a user's.
+pub const fn own(style: Style) -> Style {
+    style.remove_modifier(USERS)
+}
+
 pub fn badge(text: impl std::fmt::Display, style: Style) -> Span<'static> {
     Span::styled(format!(" {text} "), style.add_modifier(Modifier::REVERSED | Modifier::BOLD))
 }
@@ -80,14 +90,14 @@ const ASCII: [(&str, char); 20] = [
 
 /// Takes out of a finished frame what this terminal should not get.
 pub fn adapt(buffer: &mut Buffer, options: Options, has_colour: bool) {
-    if has_colour && !options.ascii {
-        return;
-    }
     for cell in &mut buffer.content {
+        let is_verbatim = cell.modifier.contains(USERS);
+        cell.modifier.remove(USERS);
         if !has_colour {
             cell.set_fg(Color::Reset).set_bg(Color::Reset);
         }
         if options.ascii
+            && !is_verbatim
             && !cell.symbol().is_ascii()
             && let Some(&(_, plain)) = ASCII.iter().find(|(glyphs, _)| glyphs.contains(cell.symbol()))
         {

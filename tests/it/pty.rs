@@ -259,7 +259,7 @@ fn a_reopened_recording_forks_once_its_commands_are_confirmed() {
         .send("r\x15sold out\r")
         .until("Go live?")
         .until("ledger");
-    terminal.decide("y").until("Heard: sold out").until("↺").send("-").until("booking 1");
+    terminal.decide("y").until("Heard: sold out").until("↺").send("-").until("booking 1").until(" original ");
     terminal.send("=").until("The first difference is in manager › booker").send("q").exit();
     assert_eq!((sandbox.read("ledger"), sandbox.read("run.jsonl")), (BOOKED.into(), original));
 }

@@ -8,7 +8,7 @@ use bough::{
 use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use insta::assert_snapshot;
 use proptest::prelude::*;
-use ratatui::style::Color;
+use ratatui::style::{Color, Modifier};
 use serde_json::json;
 
 use crate::{sandbox::wait_until, tui_stage::Stage};
@@ -52,10 +52,66 @@ fn without_colour_or_unicode() {
     assert!(stage.frame().content.iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)));
     assert_snapshot!(stage.screen());
     stage.size = (160, 100);
-    for keys in ["", "W", "?", "B", "\x1b2kk", "e", "\x1bL"] {
+    for keys in ["", "W", "?", "B", "\x1b2kk", "k", "k", "k", "k", "k", "k", "k", "1g", "j", "j", "p", "e", "\x1bL"] {
         let screen = stage.press(keys).screen();
         assert!(screen.replace('°', "").is_ascii(), "{screen}");
     }
+}
+
+#[test]
+fn ascii_leaves_users_text_alone() {
+    let (mut stage, text) = (Stage::new(true, Options { ascii: true }).trip(), "A → B · ≥2…");
+    stage.size = (100, 40);
+    stage.hold(12, json!({"route": text}));
+    // In the tree, in both events and on the card.
+    let screen = stage.wait(2000).screen();
+    assert_eq!(screen.matches(text).count(), 4, "{screen}");
+    assert!(screen.replace(text, "").replace('°', "").is_ascii(), "{screen}");
+    stage.press("e").shows(&[&format!("route  {text}")]);
+    assert!(stage.frame().content.iter().all(|cell| !cell.modifier.contains(Modifier::RAPID_BLINK)));
+}
+
+#[test]
+fn a_run_is_replayed_only_if_all_below_it_is() {
+    let mut stage = Stage::new(false, Options::default());
+    stage.add(1, 0, json!({"replayed": true, "type": "start", "agent": "manager"}));
+    stage.delegate(1, 2, "researcher", "Look.");
+    stage.add(2, 0, json!({"replayed": true, "type": "end", "status": "done"}));
+    stage.delegate(1, 3, "booker", "Book.");
+    stage.think(3, "Booked.");
+    stage.add(3, 0, json!({"type": "end", "status": "done"}));
+    stage.add(1, 0, json!({"replayed": true, "type": "end", "status": "done"}));
+    stage.end_of_file(0);
+    stage.press("g").shows(&["researcher ↺"]).lacks("manager ↺").lacks("replayed");
+    stage.press("h").shows(&["manager live"]);
+}
+
+#[test]
+fn time_ends_before_the_screen_was_closed() {
+    let mut stage = Stage::new(false, Options::default()).trip();
+    stage.now += 3_600_000_000;
+    stage.add(0, 0, json!({"type": "finished", "status": "done"}));
+    stage.end_of_file(0);
+    stage.shows(&["finished", "2.0s"]).lacks("1h00m");
+}
+
+#[test]
+fn a_queued_message_shows_until_it_is_told() {
+    let mut stage = Stage::live().trip();
+    stage.add(1, 0, json!({"type": "queued", "text": "Hurry."}));
+    stage.press("g\r").shows(&["queued    Hurry."]);
+    stage.add(1, 0, json!({"type": "message", "text": "Hurry."}));
+    stage.shows(&["then told Hurry."]).lacks("queued");
+}
+
+#[test]
+fn a_fork_of_an_attached_program_says_that_tools_run_again() {
+    let mut stage = Stage::in_mode("attach", false, Options::default()).trip();
+    stage.end_of_file(0);
+    stage.size = (160, 40);
+    *stage.host.contacts.lock() = vec!["run app.py".into()];
+    let warning = ["really runs its tools again", "each call will be held"];
+    stage.press("gR").shows(&warning).lacks("for free").press("t").shows(&["Go live?"]).shows(&warning);
 }
 
 #[test]
@@ -139,7 +195,8 @@ fn findings_lead_to_their_evidence() {
 fn the_picker_describes_what_is_in_sight() {
     let mut stage = recording();
     stage.press("L");
-    wait_until("both are described", || stage.screen().contains("the file is empty"));
+    wait_until("all are described", || stage.screen().contains("the file is empty"));
+    stage.shows(&["monday/trace.json", "otel"]);
     assert_snapshot!(stage.press("j").screen());
     stage.press("/kannur\r").lacks("torn").press("\r").shows(&["cannot open /runs/trip.jsonl"]);
 }

@@ -147,6 +147,51 @@ fn always_allow_spells_out_its_rule() {
 }
 
 #[test]
+fn a_replayed_program_can_be_allowed_every_tool() {
+    holding(1).press("A").lacks("tool:*");
+    let mut stage = Stage::live().trip();
+    stage.held(3, 0, json!({"hold": 20, "cause": "replay", "tool": "book_hotel", "arguments": {}}));
+    stage.wait(2000).press("A").shows(&["tool:book_hotel", "tool:*"]);
+    assert_eq!(stage.press("*").sent(), [Command::Always { filter: "tool:*".into() }]);
+}
+
+#[test]
+fn a_repeat_with_other_arguments_says_so() {
+    let repeat = |status: Option<&str>| {
+        let mut stage = Stage::live().trip();
+        let (arguments, data, text) =
+            (json!({"nights": 3}), json!({"nights": 2}), status.map_or("", |_| "CONFIRMED 7"));
+        stage.held(3, 0, json!({"hold": 20, "cause": "repeat", "status": status, "arguments": arguments, "data": data, "text": text}));
+        stage.wait(2000).shows(&["ran before with nights=2"]).lacks("run it again").lacks("may have taken effect");
+        stage
+    };
+    repeat(Some("done")).shows(&["a run this call too"]).press("i").shows(&["the earlier call's result"]);
+    let sent = repeat(None).shows(&["i answer"]).press("ino\r").sent();
+    assert_eq!(sent, [decision(20, Decision::Answer { result: "no".into() })]);
+}
+
+#[test]
+fn quitting_says_what_is_kept_and_what_is_lost() {
+    let mut stage = holding(1);
+    stage.press("q").shows(&["stays undecided", "prints the command"]).lacks("resume last").lacks("will be lost");
+    stage.press("\x1be!\rq").shows(&["1 edit that you have not approved will be lost"]);
+}
+
+#[test]
+fn a_decision_is_listed_once_and_a_step_is_no_approval() {
+    let mut stage = holding(3);
+    stage.size = (100, 60);
+    for (call, verdict, rule) in [(20, "denied", None), (21, "answered", None), (22, "approved", Some("step"))] {
+        let fields = json!({"type": "decided", "stage": "call", "verdict": verdict, "by": "operator", "hold": call, "rule": rule});
+        stage.add(3, call, fields);
+        stage.frame();
+        stage.add(3, call, json!({"type": "result", "status": if rule.is_some() { "done" } else { verdict }}));
+    }
+    let screen = stage.shows(&["step book_hotel"]).lacks("approved").screen();
+    assert_eq!(["denied book_hotel", "answered book_hotel"].map(|row| screen.matches(row).count()), [1, 1], "{screen}");
+}
+
+#[test]
 fn every_stage_has_its_card() {
     let price = json!({"input": 15, "output": 75});
     let answer = |text: &str| Decision::Answer { result: text.into() };

@@ -33,7 +33,7 @@ impl Bodies for Lines {
     }
 }
 
-/// Lists two recordings, and notes the forks that it is asked for without making them.
+/// Lists a few recordings, and notes the forks that it is asked for without making them.
 #[derive(Default)]
 pub struct Shelf {
     pub contacts: Mutex<Vec<String>>,
@@ -44,13 +44,19 @@ impl Host for Shelf {
     fn recent(&self, _: Option<&Path>) -> Vec<Recent> {
         let recent = |(path, hours): (&str, u64)| Recent {
             path: path.into(),
-            source: "bough",
+            source: if path.ends_with(".json") { "otel" } else { "bough" },
             modified: START - hours * 3_600_000_000,
         };
-        [("/runs/trip.jsonl", 2), ("/runs/torn.jsonl", 100)].map(recent).into()
+        [("/runs/trip.jsonl", 2), ("/home/user/projects/shop/traces/monday/trace.json", 50), ("/runs/torn.jsonl", 100)]
+            .map(recent)
+            .into()
     }
 
     fn describe(&self, path: &Path) -> Result<Description> {
+        if path.ends_with("trace.json") {
+            let (title, prompt, cost) = ("trace.json".into(), "Refund order 7.".into(), String::new());
+            return Ok(Description { title, prompt, status: bough::event::Status::Done, runs: 1, cost });
+        }
         anyhow::ensure!(path.ends_with("trip.jsonl"), "the file is empty");
         let (title, prompt, cost) = ("trip".into(), "Plan a weekend\nin Kannur.".into(), "$0.0120".into());
         Ok(Description { title, prompt, status: bough::event::Status::Done, runs: 3, cost })
@@ -91,6 +97,10 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(is_live: bool, options: Options) -> Self {
+        Self::in_mode("run", is_live, options)
+    }
+
+    pub fn in_mode(mode: &str, is_live: bool, options: Options) -> Self {
         let ((updates, received), (sent, commands)) = (unbounded_channel(), unbounded_channel());
         let (lines, host, outputs) = (Arc::<Lines>::default(), Arc::<Shelf>::default(), Outputs::default());
         let (path, bodies) = ("/runs/trip.jsonl".into(), lines.clone());
@@ -98,7 +108,7 @@ impl Stage {
             Feed { path, updates: received, bodies, commands: is_live.then_some(sent), outputs: outputs.clone() };
         let app = App::new(host.clone(), Start::Feed(feed), options);
         let mut stage = Self { app, host, size: (80, 24), now: START, outputs, lines, updates, commands };
-        stage.add(0, 0, json!({"type": "recording", "format": 1, "id": "a", "mode": "run", "title": "trip"}));
+        stage.add(0, 0, json!({"type": "recording", "format": 1, "id": "a", "mode": mode, "title": "trip"}));
         stage
     }
 

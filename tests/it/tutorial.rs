@@ -25,7 +25,11 @@ fn the_tutorial_finds_forks_and_fixes_the_bug() {
     terminal.send(quoted("/book blue")).send("\r").until("PAST").until(quoted("\"Book Blue Bay Resort in Kannur.\""));
     terminal.send("R").until("change what is sent to booker").send("a\x7f");
     terminal.send(quoted(" for 2027-03-06 to 2027-03-08.")).send("\r");
-    terminal.until(quoted("REPEAT")).until("researcher ↺").until("\"2027-03-06 to 2027-03-08\"");
+    terminal
+        .until(quoted("REPEAT"))
+        .until(quoted("ran before with"))
+        .until("researcher ↺")
+        .until("\"2027-03-06 to 2027-03-08\"");
     terminal.decide("a").until("DONE").send("=").until("The first difference is in manager");
     terminal.send("\x1b").until("1 Agents").send("-").until("PAST");
     assert_eq!(terminal.send("q").exit(), 0);

@@ -14,7 +14,8 @@ use crate::{
         form::Form,
         page::{Page, Topic},
         source::{name, tool},
-        view::{Item, Pane, Subject},
+        theme::OWN,
+        view::{Item, Pane, Subject, View, is_open},
     },
 };
 
@@ -99,7 +100,7 @@ impl App {
             }
         };
         let text = format!("This cancels {what}. Other branches go on.");
-        self.confirm(Menu::new("Cancel?", text).with('y', "cancel it", Choice::Send(command)));
+        self.confirm(Menu { style: OWN, ..Menu::new("Cancel?", text) }.with('y', "cancel it", Choice::Send(command)));
         Ok(())
     }
 
@@ -109,7 +110,7 @@ impl App {
         let run = view.run().filter(|run| run.life.last().is_open()).context("select a running agent first")?;
         let text = format!("{} stops, and its caller gets its work so far.", view.source.path_of(run.id));
         let stop = Choice::Send(Command::Stop { run: run.id });
-        self.confirm(Menu::new("Stop?", text).with('y', "stop it", stop));
+        self.confirm(Menu { style: OWN, ..Menu::new("Stop?", text) }.with('y', "stop it", stop));
         Ok(())
     }
 
@@ -141,14 +142,20 @@ impl App {
         if busy().next().is_none() {
             return self.effects.push_back(Effect::Quit);
         }
-        let text = match busy().map(|source| usize::from(source.lanes.at(None).held)).sum() {
-            _ if busy().any(|source| source.is_attached()) => {
-                "This ends the attached program. Nothing held is released."
-            }
-            0 => "Agents are still at work. `bough resume last` goes on from here.",
-            _ => "What is held stays undecided. `bough resume last` brings it back.",
-        };
-        self.confirm(Menu::new("Quit?", text.into()).with('y', "quit", Choice::Quit));
+        let own = || busy().filter(|source| !source.is_attached());
+        let (has_own, is_holding) = (own().next().is_some(), own().any(|source| source.lanes.at(None).held > 0));
+        let unsent = |view: &View| view.drafts.keys().filter(|&&hold| is_open(&view.source.tree, hold)).count();
+        let edits: usize = self.views.iter().map(unsent).sum();
+        let lost = format!("{} that you have not approved will be lost.", plural(edits, "edit"));
+        let sentences = [
+            (busy().any(|source| source.is_attached()), "This ends the attached program. Nothing held is released."),
+            (has_own && !is_holding, "Agents are still at work."),
+            (is_holding, "What is held stays undecided."),
+            (has_own, "On exit, bough prints the command that resumes each unfinished recording."),
+            (edits > 0, &lost),
+        ];
+        let text = sentences.iter().filter(|it| it.0).map(|it| it.1).collect::<Vec<_>>().join("\n");
+        self.confirm(Menu::new("Quit?", text).with('y', "quit", Choice::Quit));
     }
 
     /// The whole of what is selected, unformatted.

@@ -182,7 +182,8 @@ impl App {
             Stage::Question => (format!("Answer {}", one_line(&held.agent, 60)), ""),
             Stage::Result => (format!("Replace the result of {}", tool(held)), ""),
             Stage::Call if held.cause == Cause::Repeat && held.status.is_some() => {
-                (format!("Answer for {} with its recorded result; it does not run", tool(held)), &*body.text)
+                let whose = if body.data.is_some() { "the earlier call's" } else { "its recorded" };
+                (format!("Answer for {} with {whose} result; it does not run", tool(held)), &*body.text)
             }
             Stage::Call => (format!("Answer for {}; it does not run", tool(held)), ""),
         };
@@ -199,6 +200,10 @@ impl App {
             let narrower = format!("{} {}", Filter::term("tool", tool), Filter::term("agent", &held.agent));
             let only = format!("only when {} calls it", one_line(&held.agent, 60));
             menu.choices.push(('o', only, Choice::Send(Command::Always { filter: narrower })));
+            if held.cause == Cause::Replay {
+                let all = Choice::Send(Command::Always { filter: "tool:*".into() });
+                menu.choices.push(('*', "always allow every tool instead:  tool:*".into(), all));
+            }
             menu.choices.push(('e', "edit the rule".into(), Choice::EditRule(Filter::term("tool", tool))));
         }
         Ok(())

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{App, Choice, Effect, Menu, Purpose};
 use crate::{
-    event::{CallId, Command, Json, Kind, RequestId},
+    event::{CallId, Command, Json, Kind, Mode, RequestId},
     feed::{Edit, Fork},
     tui::{
         form::Form,
@@ -14,6 +14,10 @@ use crate::{
         source::{name, tool},
     },
 };
+
+/// bough can replay an attached program's model, but not its tools.
+const RUNS_TOOLS_AGAIN: &str =
+    "The program starts over and really runs its tools again, so each call will be held for you.";
 
 /// What a fork changes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,8 +67,11 @@ impl App {
         let host = self.host.clone();
         let view = self.view()?;
         ensure!(view.source.can_fork(), "only bough's own, complete recordings can be forked");
-        let text = "Only the branch that you change goes live. The rest is replayed, for free.";
-        let mut menu = Menu::new("Fork", text.into());
+        let text = match view.source.mode() {
+            Some(Mode::Attach) => format!("The model's replies are replayed up to your change. {RUNS_TOOLS_AGAIN}"),
+            _ => "Only the branch that you change goes live. The rest is replayed, for free.".into(),
+        };
+        let mut menu = Menu::new("Fork", text);
         let (agent, request) = (view.run().map(name).unwrap_or_default(), view.request());
         if let Some(call) = view.call().filter(|call| call.again.is_none()) {
             let (id, what) = (call.id, if call.runs.is_empty() { "the arguments of" } else { "what is sent to" });
@@ -150,7 +157,11 @@ impl App {
             return self.run_fork(&fork);
         }
         let list: String = contacts.iter().map(|contact| format!("\n  {contact}")).collect();
-        let menu = Menu::new("Go live?", format!("This recording asks bough to use:{list}"));
+        let mut text = format!("This recording asks bough to use:{list}");
+        if self.view()?.source.mode() == Some(Mode::Attach) {
+            text += &format!("\n{RUNS_TOOLS_AGAIN}");
+        }
+        let menu = Menu::new("Go live?", text);
         self.confirm(menu.with('y', "go ahead", Choice::Confirmed(fork)));
         Ok(())
     }

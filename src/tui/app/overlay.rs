@@ -4,6 +4,7 @@ use std::{fs::OpenOptions, io::Write, os::unix::fs::OpenOptionsExt, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use crossterm::event::KeyEvent;
+use ratatui::style::Style;
 
 use super::{App, Effect, fork::Change};
 use crate::{
@@ -15,6 +16,7 @@ use crate::{
         doc::Reading,
         form::{Form, Shape},
         keys::{Action, BINDINGS},
+        theme::PLAIN,
         view::{Draft, Sort},
     },
 };
@@ -51,6 +53,7 @@ pub enum Purpose {
 pub struct Menu {
     pub title: &'static str,
     pub text: String,
+    pub style: Style,
     pub choices: Vec<(char, String, Choice)>,
     pub reading: Reading<()>,
 }
@@ -68,7 +71,7 @@ pub enum Choice {
 
 impl Menu {
     pub fn new(title: &'static str, text: String) -> Self {
-        Self { title, text, choices: Vec::new(), reading: Reading::default() }
+        Self { title, text, style: PLAIN, choices: Vec::new(), reading: Reading::default() }
     }
 
     pub fn with(mut self, key: char, label: impl Into<String>, choice: Choice) -> Self {

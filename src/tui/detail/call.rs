@@ -4,11 +4,11 @@ use indexmap::IndexMap;
 
 use super::{Writer, headline, when};
 use crate::{
-    event::{CallId, Decider, Kind, Status, Verdict},
+    event::{CallId, Decided, Decider, Kind, Status, Verdict},
     text::one_line,
     tree::{CallNode, Node},
     tui::{
-        doc::Doc,
+        doc::{Doc, clipped},
         source::{Source, gist, tool},
         theme::{self, FAILED, MUTED, PLAIN},
     },
@@ -22,7 +22,7 @@ impl Writer<'_> {
         let result = call.result.filter(|&row| self.moment.has(row));
         let facts = [
             self.elapsed(node),
-            when(result.is_some_and(|row| self.source.tree.event(row).replayed), "replayed"),
+            when(self.source.is_replayed(node, self.moment), "replayed"),
             when(call.again.is_some(), "run again by hand; no model sees it"),
             when(status == Status::Unknown, "it started, and may have taken effect"),
             id.map(|id| one_line(id, 40)).unwrap_or_default(),
@@ -54,7 +54,10 @@ impl Writer<'_> {
         let (body, rule) = (self.source.body(row), decided.rule.as_deref().unwrap_or_default());
         let reason = when(decided.verdict == Verdict::Denied && !body.text.is_empty(), &format!(": {}", body.text));
         let verdict = format!("{:?}", decided.verdict).to_lowercase();
-        doc.fact("decision", &(format!("{verdict} {by} {rule}").trim_end().to_owned() + &reason));
+        match release(decided) {
+            Some(command) => doc.fact("decision", &format!("none; `{command}` let it go on")),
+            None => doc.fact("decision", &(format!("{verdict} {by} {rule}").trim_end().to_owned() + &reason)),
+        }
         let (asked, ran) = (self.source.body(call.life.start()), self.source.arguments(call, self.moment));
         if let Some(edited) = body.arguments.as_ref().or(ran.arguments.as_ref())
             && edited.as_str() != asked.argument_text()
@@ -89,17 +92,26 @@ impl Writer<'_> {
 
     pub(super) fn group(&self, doc: &mut Doc, first: CallId) {
         let members = self.view.outline.groups.get(&first).map_or(&[][..], |group| &group.calls);
-        doc.text(&tally(self.source, members), MUTED);
+        doc.text(&tally(self.source, members), theme::own(MUTED));
         for call in members.iter().filter_map(|&id| self.source.tree.call(id)) {
             if doc.is_full() || doc.format.glance.is_some_and(|height| doc.lines.len() >= height) {
                 return;
             }
             let ((glyph, style), body) = (theme::status(call.life.last()), self.source.body(call.life.start()));
             let gist = body.arguments.as_ref().map(gist).unwrap_or_default();
-            let gist = one_line(&gist, doc.format.width.saturating_sub(tool(call).len() + 4));
-            doc.flow(2, [(glyph, style), (" ", PLAIN), (&tool(call), PLAIN), ("  ", PLAIN), (&gist, MUTED)]);
+            let gist = clipped(&gist, doc.format.width.saturating_sub(tool(call).len() + 4), MUTED);
+            doc.flow(
+                2,
+                [(glyph.into(), theme::own(style)), (format!(" {}  ", tool(call)), PLAIN)].into_iter().chain(gist),
+            );
         }
     }
+}
+
+/// The command that let a paused action go on, which is no approval.
+pub fn release(decided: &Decided) -> Option<&'static str> {
+    let is_rule = |&command: &&str| decided.rule.as_deref() == Some(command);
+    ["step", "continue"].into_iter().find(is_rule).filter(|_| decided.verdict == Verdict::Approved)
 }
 
 /// `Read ×12, Bash ×3`, from the first few hundred calls.

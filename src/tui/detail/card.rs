@@ -6,7 +6,7 @@ use crate::{
     text::{dollars, one_line, plural},
     tree::{Row, Totals},
     tui::{
-        doc::{Doc, cells},
+        doc::{Doc, cells, excerpt},
         keys::Action,
         source::{gist, name, tool, unmarked},
         theme::{self, FAILED, MUTED, PLAIN, STRONG},
@@ -31,12 +31,13 @@ pub fn stage_word(held: &Held) -> &'static str {
 }
 
 /// The keys that decide a hold, most needed first.
-pub fn choices(held: &Held, has_draft: bool) -> Vec<(Action, &'static str)> {
+pub fn choices(held: &Held, body: &Body, has_draft: bool) -> Vec<(Action, &'static str)> {
     use Action::*;
     let mut choices = match held.stage {
         _ if has_draft => vec![(Approve, "approve as edited"), (Edit, "edit"), (Revert, "revert"), (Deny, "deny")],
         Stage::Call if held.cause == Cause::Repeat && held.status.is_some() => {
-            vec![(Approve, "run it again"), (Answer, "use the recorded result"), (Edit, "edit"), (Deny, "deny")]
+            let run = if body.data.is_some() { "run this call too" } else { "run it again" };
+            vec![(Approve, run), (Answer, "use the recorded result"), (Edit, "edit"), (Deny, "deny")]
         }
         Stage::Call if held.cause == Cause::Repeat || held.soft => {
             vec![(Approve, "approve"), (Edit, "edit"), (Deny, "deny"), (Answer, "answer")]
@@ -62,7 +63,7 @@ impl Writer<'_> {
         // The title has room for only the end of a long path.
         let path = self.title();
         if cells(&path) + 44 > doc.format.width {
-            doc.flow(2, [(path, STRONG)]);
+            doc.flow(2, [(path, theme::own(STRONG))]);
         }
         if doc.format.width >= TWO_COLUMNS && body.argument_text().len() < 600 {
             doc.columns(|doc| self.stake(doc, held, &body), |doc| self.reasons(doc, row, held, &body));
@@ -104,17 +105,12 @@ impl Writer<'_> {
 
     fn reasons(&self, doc: &mut Doc, row: Row, held: &Held, body: &Body) {
         if held.stage == Stage::Call && held.cause == Cause::Repeat {
-            match held.status {
-                Some(status) => doc.labelled("recorded", theme::status(status).1, 10, |doc| {
-                    doc.at_most(3, |doc| doc.text(&body.text, PLAIN));
-                }),
-                None => doc.fact("recorded", "no result, so an earlier call may have taken effect"),
-            }
+            earlier_call(doc, held, body);
         }
         self.price(doc, held);
         doc.fact("held by", &cause(held));
         if let Some(about) = held.about.as_deref().filter(|about| !about.is_empty()) {
-            doc.field("tool", |doc| doc.text(&one_line(about, doc.format.width * 2 - 2), PLAIN));
+            doc.field("tool", |doc| doc.flow(0, excerpt(about, doc.format.width * 2 - 2, PLAIN)));
         }
         if held.stage == Stage::Result {
             doc.fact("arguments", &body.arguments.as_ref().map(gist).unwrap_or_default());
@@ -127,8 +123,8 @@ impl Writer<'_> {
         causes.extend(task.filter(|task| !causes.contains(task)));
         doc.field("led here", |doc| {
             for (who, what) in causes.iter().rev() {
-                let what = one_line(what, (2 * doc.format.width).saturating_sub(who.len() + 12));
-                doc.flow(2, [(&**who, MUTED), ("  ", PLAIN), (&what, PLAIN)]);
+                let what = excerpt(what, (2 * doc.format.width).saturating_sub(who.len() + 12), PLAIN);
+                doc.flow(2, [(format!("{who}  "), MUTED)].into_iter().chain(what));
             }
         });
         doc.fact("waiting", &tree.lineage(run.id).take(8).map(name).collect::<Vec<_>>().join(", "));
@@ -160,7 +156,7 @@ impl Writer<'_> {
             Some(Price { input, output }) => format!("${input} in, ${output} out per million tokens"),
             None => "price unknown".into(),
         };
-        doc.fact("model", &format!("{} · {price}", model_name(model)));
+        doc.figure("model", &format!("{} · {price}", model_name(model)));
         let agent = held.callee.as_ref().unwrap_or(&held.agent);
         let (mut spent, mut runs) = (Totals::default(), 0);
         for run in self.source.tree.runs().filter(|run| &run.agent == agent && self.moment.has(run.life.start())) {
@@ -170,7 +166,21 @@ impl Writer<'_> {
         let cost = Some(spent.cost_text()).filter(|cost| !cost.is_empty()).unwrap_or_else(|| dollars(0.0));
         let so_far =
             if runs == 0 { "has not run".into() } else { format!("has cost {cost} in {}", plural(runs, "run")) };
-        doc.fact("so far", &format!("{agent} {so_far}"));
+        doc.figure("so far", &format!("{agent} {so_far}"));
+    }
+}
+
+/// The call that this one would repeat. Its arguments are in `data` if they were not the same.
+fn earlier_call(doc: &mut Doc, held: &Held, body: &Body) {
+    if let Some(earlier) = &body.data {
+        doc.at_most(3, |doc| doc.flow(2, [("ran before with ", STRONG), (&gist(earlier), PLAIN)]));
+    }
+    match held.status {
+        Some(status) => doc.labelled("recorded", theme::status(status).1, 10, |doc| {
+            doc.at_most(3, |doc| doc.text(&body.text, PLAIN));
+        }),
+        None if body.data.is_some() => doc.fact("recorded", "no result for this call's arguments"),
+        None => doc.fact("recorded", "no result, so an earlier call may have taken effect"),
     }
 }
 

@@ -5,7 +5,7 @@ mod card;
 mod model;
 mod run;
 
-pub use call::tally;
+pub use call::{release, tally};
 pub use card::{choices, stage_word};
 use std::rc::Rc;
 
@@ -73,7 +73,7 @@ impl<'a> Writer<'a> {
             source if source.is_live() => "No agent has started yet.",
             _ => "No agent ran.",
         };
-        doc.text(why, PLAIN);
+        doc.text(why, theme::OWN);
         let notes = self.view.story.rows.iter().take(20).map(|&row| self.source.body(row));
         notes.for_each(|note| doc.text(&note.text, MUTED));
     }
@@ -168,7 +168,7 @@ impl<'a> Writer<'a> {
             cost => cost,
         };
         let bound = if totals.is_lower_bound() { "at least " } else { "" };
-        doc.fact(label, &format!("{bound}{} · {cost}", tokens(usage)));
+        doc.figure(label, &format!("{bound}{} · {cost}", tokens(usage)));
     }
 }
 
@@ -194,8 +194,11 @@ pub fn output(doc: &mut Doc, source: &Source, lines: usize) {
 /// A status, and after it the facts that are not empty.
 fn headline(status: Status, facts: impl IntoIterator<Item = String>) -> Vec<(String, Style)> {
     let (glyph, style) = theme::status(status);
-    let facts = facts.into_iter().filter(|fact| !fact.is_empty()).flat_map(|it| [(" · ".into(), MUTED), (it, PLAIN)]);
-    [(format!("{glyph} {}", theme::word(status)), style)].into_iter().chain(facts).collect()
+    let facts = facts
+        .into_iter()
+        .filter(|fact| !fact.is_empty())
+        .flat_map(|it| [(" · ".into(), theme::own(MUTED)), (it, PLAIN)]);
+    [(format!("{glyph} {}", theme::word(status)), theme::own(style))].into_iter().chain(facts).collect()
 }
 
 fn when(is_so: bool, fact: &str) -> String {

@@ -8,7 +8,7 @@ use crate::{
     tui::{
         doc::Doc,
         source::{gist, tool},
-        theme::{ACCENT, ASIDE, FAILED, MUTED, PLAIN, STRONG},
+        theme::{ACCENT, ASIDE, FAILED, MUTED, PLAIN, STRONG, own},
     },
     wire::{self, Part, Role},
 };
@@ -184,13 +184,13 @@ fn about_response(doc: &mut Doc, response: &Response) {
     }
     let Some(usage) = response.usage else { return };
     let cost = response.cost.map_or("price unknown".into(), dollars);
-    doc.fact("tokens", &format!("{}{} · {cost}", when(response.at_least, "at least "), tokens(usage)));
+    doc.figure("tokens", &format!("{}{} · {cost}", when(response.at_least, "at least "), tokens(usage)));
     if let Some(window) = response.window.filter(|&window| window > 0) {
         let share = |of: u64| usage.input.saturating_mul(of) / window;
         let (full, empty) = (share(GAUGE).min(GAUGE) as usize, GAUGE.saturating_sub(share(GAUGE)) as usize);
         let words = format!("  {}% full: {} of {}", share(100), count(usage.input), count(window));
         doc.field("context", |doc| {
-            doc.flow(0, [("█".repeat(full), ACCENT), ("░".repeat(empty), MUTED), (words, PLAIN)])
+            doc.flow(0, [("█".repeat(full), own(ACCENT)), ("░".repeat(empty), own(MUTED)), (words, PLAIN)])
         });
     }
 }
@@ -204,7 +204,7 @@ fn message(doc: &mut Doc, role: Role, parts: &[Part]) {
                 Part::Reasoning(text) => doc.text(text, ASIDE),
                 Part::Other(what) => doc.text(&format!("[{what}]"), MUTED),
                 Part::Call(call) => {
-                    doc.flow(2, [("→ ", MUTED), (&call.name, STRONG)]);
+                    doc.flow(2, [("→ ", own(MUTED)), (&call.name, STRONG)]);
                     doc.labelled("", PLAIN, 2, |doc| doc.arguments(&call.arguments));
                 }
                 Part::Result(result) if result.is_error => {

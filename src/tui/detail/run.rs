@@ -45,7 +45,7 @@ impl Writer<'_> {
             counted(if is_short { 0 } else { own.model_calls }, "model call"),
             counted(own.tool_calls, "tool call"),
             counted(subtree.errors, "error"),
-            when(run.end.is_some_and(|row| self.source.tree.event(row).replayed), "replayed"),
+            when(self.source.is_replayed(node, self.moment), "replayed"),
             when(run.link.is_some_and(|link| link.handoff), &format!("took over from {parent}")),
             when(run.link.is_some_and(|link| link.guess), &format!("that {parent} started it is a guess")),
             when(run.guess, "its name is a guess"),
@@ -69,14 +69,21 @@ impl Writer<'_> {
     fn told(&self, doc: &mut Doc, run: &RunNode, among: usize) {
         let tree = &self.source.tree;
         let mut messages = self.source.messages.get(&run.id).into_iter().flatten().filter(|&&row| self.moment.has(row));
+        let last_told = messages.clone().next_back();
+        // Whatever was waiting goes out with the next message that the run is told.
+        let is_waiting = |&&row: &&Row| self.moment.has(row) && Some(&row) > last_told;
+        let queued: Vec<_> = self.source.queued.get(&run.id).into_iter().flatten().filter(is_waiting).collect();
         let later: Vec<_> = match doc.format.glance {
             Some(_) => messages.next_back().into_iter().collect(),
             None => messages.collect(),
         };
         let task = self.source.body(run.life.start());
-        doc.section("told", among + later.len(), |doc| doc.prose(&task.text));
+        doc.section("told", among + later.len() + queued.len(), |doc| doc.prose(&task.text));
         for &row in later {
             doc.section("then told", among, |doc| doc.prose(&self.source.body(row).text));
+        }
+        for &row in queued {
+            doc.section("queued", among, |doc| doc.prose(&self.source.body(row).text));
         }
         if let Some(call) = run.call().and_then(|call| tree.call(call)) {
             self.decision(doc, call);

@@ -11,7 +11,7 @@ use ratatui::{
     text::{Line, Span},
 };
 pub use reading::Reading;
-pub use wrap::{cells, pad};
+pub use wrap::{cells, clipped, excerpt, pad};
 
 use super::theme::{self, MUTED, PLAIN, STRONG};
 use crate::{text::one_line, tree::Row};
@@ -151,6 +151,11 @@ impl Doc {
         if !text.is_empty() {
             self.field(label, |doc| doc.text(text, PLAIN));
         }
+    }
+
+    /// A field in our own words and signs.
+    pub fn figure(&mut self, label: &str, text: &str) {
+        self.field(label, |doc| doc.text(text, theme::OWN));
     }
 
     /// A field that in a summary takes at most its share of the height that is left, `among` so many such fields.

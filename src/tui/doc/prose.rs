@@ -53,11 +53,11 @@ impl StyleSheet for Sheet {
     }
 
     fn table_border(&self) -> Style {
-        MUTED
+        theme::own(MUTED)
     }
 
     fn list_marker(&self) -> Style {
-        MUTED
+        theme::own(MUTED)
     }
 }
 
@@ -123,7 +123,7 @@ impl Doc {
                 if doc.format.is_exact || !is_elided(at) {
                     doc.text(line.trim_end_matches(['\r', '\n']), PLAIN);
                 } else if at == CONTEXT {
-                    doc.text(&format!("… {} alike", plural(lines.len() - 2 * CONTEXT, "line")), MUTED);
+                    doc.text(&format!("… {} alike", plural(lines.len() - 2 * CONTEXT, "line")), theme::own(MUTED));
                 }
             }
         });

@@ -11,7 +11,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::Doc;
 use crate::{
-    text::{Piece, clip, pieces},
+    text::{Piece, clip, one_line, pieces},
     tui::theme,
 };
 
@@ -35,6 +35,18 @@ pub fn pad(text: &str, width: usize) -> String {
     let mut text = if text.is_ascii() && text.len() <= width { text.into() } else { clip(text, width).into_owned() };
     text.extend(std::iter::repeat_n(' ', width.saturating_sub(cells(&text))));
     text
+}
+
+/// Users' safe text within a width, and our sign if it was cut.
+pub fn clipped(text: &str, width: usize, style: Style) -> [(String, Style); 2] {
+    let shown = clip(text, width);
+    let kept = shown.strip_suffix('…').filter(|_| shown != text).unwrap_or(&shown);
+    [(kept.into(), theme::VERBATIM.patch(style)), (shown[kept.len()..].into(), theme::own(style))]
+}
+
+/// The start of any text of a user's, as one line.
+pub fn excerpt(text: &str, width: usize, style: Style) -> [(String, Style); 2] {
+    clipped(&one_line(text, width + 2), width, style)
 }
 
 /// The start of safe text that fits the width, and its own width.
@@ -63,7 +75,8 @@ pub(super) fn truncate(line: &mut Line<'static>, mut width: usize) {
 }
 
 impl Doc {
-    /// Wraps any text. Lines that it had to break go on `hang` cells further in.
+    /// Wraps any text. Lines that it had to break go on `hang` cells further in. It is verbatim, unless its
+    /// style is [`theme::own`].
     pub fn flow<T: AsRef<str>>(&mut self, hang: usize, spans: impl IntoIterator<Item = (T, Style)>) {
         if self.is_full() {
             return;
@@ -76,7 +89,7 @@ impl Doc {
             for piece in pieces(head) {
                 match piece {
                     _ if pen.doc.is_cut => return,
-                    Piece::Plain(plain) => pen.plain(plain, style),
+                    Piece::Plain(plain) => pen.plain(plain, theme::VERBATIM.patch(style)),
                     Piece::Mark(mark) => {
                         pen.word(&mark, theme::MARK);
                         pen.doc.marks.push(mark);

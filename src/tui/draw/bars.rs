@@ -13,10 +13,11 @@ use ratatui::{
 use super::Scene;
 use crate::{
     event::{Mode, Status},
-    text::{count, dollars, duration, one_line, plural},
+    text::{count, dollars, duration, plural},
     tree::{Row, Totals},
     tui::{
         App,
+        doc::excerpt,
         source::Source,
         theme::{self, ACCENT, FAILED, GOOD, HELD, KEY, MUTED, PLAIN, STRONG, WARNING, badge},
         view::View,
@@ -55,9 +56,10 @@ pub fn inset(area: Rect) -> Rect {
 pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
     let mut sides = [vec![part(6, "bough", KEY)], Vec::new()];
     if let Some(view) = app.views.get(app.current).filter(|_| app.picker.is_none()) {
-        let title = one_line(&view.source.title(), usize::from(area.width) / 4);
-        sides[0].extend([part(4, title, STRONG), Some((0, state(view).into()))]);
-        sides[0].extend(labels(&view.source));
+        let title = excerpt(&view.source.title(), usize::from(area.width) / 4, STRONG);
+        let title = title.into_iter().map(|(text, style)| Span::styled(text, style)).collect();
+        sides[0].extend([Some((4, title)), Some((0, state(view).into()))]);
+        sides[0].extend(labels(&view.source, is_original(app, view)));
         let totals = view.source.totals(&view.moment());
         sides[0].extend(counts(view, totals.errors));
         sides[1].extend(figures(view, totals, view.clock(app.now)));
@@ -95,13 +97,24 @@ fn state(view: &View) -> Span<'static> {
     }
 }
 
+/// Whether the view that `-` switches to was made from this one.
+fn is_original(app: &App, view: &View) -> bool {
+    let partner = app.views.iter().rfind(|other| view.partner.as_deref() == Some(other.source.path()));
+    let origin = partner.and_then(|partner| partner.source.tree.header()?.origin.as_ref());
+    origin.zip(view.source.tree.header()).is_some_and(|(origin, own)| origin.id == own.id)
+}
+
 /// What kind of run this is, and what is wrong with its file.
-fn labels(source: &Source) -> [Option<Part>; 4] {
+fn labels(source: &Source, is_original: bool) -> [Option<Part>; 4] {
     let mode = source.mode().filter(|mode| matches!(mode, Mode::Fork | Mode::Replay | Mode::Resume | Mode::Attach));
     let damaged = source.progress.map_or(0, |read| read.damaged);
     let loading = source.progress.filter(|_| source.is_loading());
     [
-        mode.and_then(|mode| part(3, format!("{mode:?}").to_lowercase(), ACCENT)),
+        if is_original {
+            part(1, "original", ACCENT)
+        } else {
+            mode.and_then(|mode| part(3, format!("{mode:?}").to_lowercase(), ACCENT))
+        },
         part(2, "scripted", PLAIN.italic()).filter(|_| source.is_scripted),
         part(1, plural(damaged, "damaged line"), WARNING).filter(|_| damaged > 0),
         loading.and_then(|read| part(8, format!("of {}B", count(read.total)), MUTED)),

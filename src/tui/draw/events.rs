@@ -10,10 +10,11 @@ use ratatui::{
 use super::{Plan, Scene, pane};
 use crate::{
     event::{Event, Held, Kind, RequestId, Response, Status, Verdict},
-    text::{clip, count, duration, one_line},
+    text::{count, duration, one_line},
     tree::Row,
     tui::{
-        doc::{cells, pad},
+        detail::release,
+        doc::{cells, clipped, pad},
         source::{name, tool, unmarked},
         theme::{self, ACCENT, ASIDE, FAILED, GOOD, HELD, LANES, MUTED, PLAIN, WARNING},
         view::{Pane, is_open},
@@ -36,8 +37,9 @@ impl Entry {
         Self { glyph, verb, style, lead: String::new(), text: text.to_string(), text_style: PLAIN }
     }
 
-    fn muted(self) -> Self {
-        Self { text_style: MUTED, ..self }
+    /// For text in our own words.
+    fn aside(self) -> Self {
+        Self { text_style: theme::own(MUTED), ..self }
     }
 }
 
@@ -85,7 +87,8 @@ fn words(scene: &Scene, row: Row, columns: &Columns, room: usize) -> Line<'stati
     };
     line.push_span(Span::styled(verb, entry.style));
     line.extend((!entry.lead.is_empty()).then(|| Span::styled(entry.lead + " ", theme::STRONG)));
-    line.push_span(Span::styled(clip(&entry.text, room.saturating_sub(line.width())).into_owned(), entry.text_style));
+    let text = clipped(&entry.text, room.saturating_sub(line.width()), entry.text_style);
+    line.extend(text.map(|(text, style)| Span::styled(text, style)));
     line
 }
 
@@ -206,7 +209,10 @@ fn entry(scene: &Scene, row: Row, room: usize) -> Entry {
         Kind::Call(call) => Entry::new("→", if call.again.is_some() { "again" } else { "call" }, PLAIN, text()),
         Kind::Exec(_) => Entry::new("→", "runs", MUTED, text()),
         Kind::Held(held) => hold(scene, held, &text()),
-        Kind::Decided(decided) => verdict(decided.verdict, &text()),
+        Kind::Decided(decided) => match release(decided) {
+            Some(command) => Entry::new("▸", command, MUTED, text()),
+            None => verdict(decided.verdict, &text()),
+        },
         Kind::Outcome(outcome) if outcome.status == Status::Done => Entry::new("←", "result", PLAIN, text()),
         Kind::Outcome(outcome) => ending(outcome.status, &text()),
         Kind::End(end) => ending(end.status, &text()),
@@ -214,7 +220,7 @@ fn entry(scene: &Scene, row: Row, room: usize) -> Entry {
         Kind::Note(note) if note.error => Entry::new("✗", "error", FAILED, text()),
         Kind::Note(note) if note.warning => Entry::new("!", "warning", WARNING, text()),
         Kind::Rejected(rejected) => Entry::new("!", "refused", WARNING, one_line(&rejected.reason, room)),
-        _ => Entry::new("·", "note", MUTED, text()).muted(),
+        _ => Entry { text_style: MUTED, ..Entry::new("·", "note", MUTED, text()) },
     };
     let has_finding = source.tree.findings().at(row).next().is_some() && entry.style != FAILED;
     let entry = if has_finding { Entry { glyph: "!", style: WARNING, ..entry } } else { entry };
@@ -271,7 +277,7 @@ fn streaming(scene: &Scene, request: RequestId, room: usize) -> Entry {
     match (said.text.is_empty(), said.reasoning.is_empty()) {
         (false, _) => Entry::new("●", "says", ACCENT, end(&said.text)),
         (true, false) => Entry { text_style: ASIDE, ..Entry::new("●", "thinks", ACCENT, end(&said.reasoning)) },
-        (true, true) => Entry::new("●", "model", ACCENT, "…").muted(),
+        (true, true) => Entry::new("●", "model", ACCENT, "…").aside(),
     }
 }
 
@@ -303,5 +309,5 @@ fn reply(scene: &Scene, row: Row, response: &Response) -> Entry {
     let asked = tree.exchange(response.request).map(|exchange| tree.event(exchange.request).t).filter(|&t| t > 0);
     let took = asked.map(|asked| duration(tree.event(row).t.saturating_sub(asked)));
     let usage = response.usage.map(|usage| format!("{} in, {} out", count(usage.input), count(usage.output)));
-    Entry::new("·", "model", MUTED, [took, usage].into_iter().flatten().collect::<Vec<_>>().join(" · ")).muted()
+    Entry::new("·", "model", MUTED, [took, usage].into_iter().flatten().collect::<Vec<_>>().join(" · ")).aside()
 }

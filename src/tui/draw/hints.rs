@@ -31,7 +31,8 @@ fn hints(actions: impl IntoIterator<Item = (Action, &'static str)>) -> Vec<Part>
 }
 
 pub fn choices(view: &View, held: &Held, is_whole: bool, area: Rect, buffer: &mut Buffer) {
-    let mut choices = detail::choices(held, view.drafts.contains_key(&held.hold));
+    let body = view.held(held.hold).map(|(row, _)| view.source.body(row)).unwrap_or_default();
+    let mut choices = detail::choices(held, &body, view.drafts.contains_key(&held.hold));
     if let Some(approve) = choices.iter_mut().find(|choice| choice.0 == Action::Approve && !is_whole) {
         *approve = if view.is_zoomed { (Action::Last, "go to the end") } else { (Action::Approve, "read it all") };
     }

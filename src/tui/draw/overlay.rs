@@ -50,8 +50,8 @@ pub fn notice(app: &App, body: &mut Rect, footer: Rect, buffer: &mut Buffer) -> 
 
 fn message(text: Option<&str>, is_error: bool, width: u16) -> Doc {
     let mut doc = Doc::new(Format { width: width.into(), limit: 5, ..Format::default() });
-    let (sign, style) = if is_error { ("✗ ", FAILED.bold()) } else { ("", ACCENT) };
-    text.into_iter().for_each(|text| doc.flow(cells(sign), [(sign, style), (text, style)]));
+    let (sign, style) = if is_error { ("✗ ", FAILED.bold()) } else { ("", theme::own(ACCENT)) };
+    text.into_iter().for_each(|text| doc.flow(cells(sign), [(sign, theme::own(style)), (text, style)]));
     doc
 }
 
@@ -114,7 +114,7 @@ fn field(field: &Field, has_cursor: bool, area: Rect, buffer: &mut Buffer) {
     field.area.render(area, buffer);
     // The text area passes hidden characters on. They are spelt out on the card, before anything runs.
     for position in area.positions() {
-        let cell = &mut buffer[position];
+        let cell = buffer[position].set_style(theme::VERBATIM);
         if visible(cell.symbol()) != cell.symbol() {
             cell.set_char('?').set_style(theme::MARK);
         }
@@ -125,7 +125,7 @@ fn choices(menu: &mut Menu, body: &mut Rect, is_boxed: bool, buffer: &mut Buffer
     let mut frame = Frame::new(is_boxed, true, [Span::raw(menu.title)]);
     let format = Format { width: frame.inner(*body).width.into(), ..Format::default() };
     menu.reading.lay_out((), format, body.height.into(), |doc| {
-        doc.text(&menu.text, PLAIN);
+        doc.text(&menu.text, menu.style);
         for (key, label, _) in &menu.choices {
             doc.flow(4, [(&format!(" {key}  "), KEY), (label, PLAIN)]);
         }

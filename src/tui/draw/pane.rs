@@ -12,7 +12,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use crate::{
     filter::Needle,
     tui::{
-        doc::cells,
+        doc::{cells, clipped},
         theme::{self, ACCENT, HELD, MUTED, PLAIN, STRONG},
     },
 };
@@ -82,6 +82,13 @@ impl Frame {
             label(note, x);
         }
     }
+}
+
+/// Users' safe text, clipped or filled to exactly that width.
+pub fn cell(text: &str, width: usize, style: Style) -> [Span<'static>; 3] {
+    let [text, cut] = clipped(text, width, style).map(|(text, style)| Span::styled(text, style));
+    let fill = " ".repeat(width.saturating_sub(cells(&text.content) + cells(&cut.content)));
+    [text, cut, Span::styled(fill, style)]
 }
 
 /// The end of safe text, within a width.

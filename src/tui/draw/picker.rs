@@ -12,7 +12,7 @@ use crate::{
     feed::Recent,
     text::{one_line, plural},
     tui::{
-        doc::pad,
+        doc::{cells, pad},
         picker::Picker,
         theme::{self, ACCENT, FAILED, MUTED, PLAIN, STRONG},
     },
@@ -56,11 +56,14 @@ pub fn draw(picker: &mut Picker, now: Micros, outer: Rect, is_boxed: bool, buffe
 
 fn row(picker: &Picker, recent: Option<&Recent>, now: Micros, width: usize) -> Line<'static> {
     let titles = (width / 5).clamp(8, 28);
-    let cell =
-        |text: &str, width: usize, style| Span::styled(pad(&one_line(text, width.saturating_sub(2)), width), style);
+    let cell = |text: &str, width: usize, style| {
+        pane::cell(&one_line(text, width), width.saturating_sub(2), style)
+            .into_iter()
+            .chain([Span::styled("  ", style)])
+    };
     let Some(recent) = recent else {
         let about = "Watch scripted agents plan a trip. It needs no key.";
-        return vec![Span::styled("▸ ", ACCENT), cell("demo", titles, STRONG), Span::raw(about)].into();
+        return vec![Span::styled("▸ ", ACCENT), Span::styled(pad("demo", titles), STRONG), Span::raw(about)].into();
     };
     let file = recent.path.file_name().unwrap_or_default().to_string_lossy();
     let (glyph, title, prompt, runs, cost) = match picker.description(&recent.path) {
@@ -70,11 +73,23 @@ fn row(picker: &Picker, recent: Option<&Recent>, now: Micros, width: usize) -> L
         Some(Err(error)) => (("✗", FAILED), &*file, (&**error, FAILED), String::new(), ""),
         None => (("·", MUTED), &*file, ("", PLAIN), String::new(), ""),
     };
-    let origin = if width >= 96 { format!("{runs:>11}  {:<12}", recent.source) } else { String::new() };
+    let origin = match recent.source {
+        source if width >= 96 => format!("{runs:>11}  {source:<12}"),
+        "bough" => String::new(),
+        source => source.into(),
+    };
     let figures = format!("{origin}{:>9}{:>9}", one_line(cost, 9), age(now.saturating_sub(recent.modified)));
-    let room = width.saturating_sub(2 + titles + figures.chars().count());
-    let glyph = Span::styled(format!("{} ", glyph.0), glyph.1);
-    vec![glyph, cell(title, titles, STRONG), cell(prompt.0, room, prompt.1), Span::styled(figures, MUTED)].into()
+    let mut line = Line::from(Span::styled(format!("{} ", glyph.0), glyph.1));
+    if title == file {
+        // Many files share a name, and only their folders tell them apart.
+        let path = pane::tail(&one_line(&recent.path.to_string_lossy(), 4096), 2 * titles);
+        line.push_span(Span::styled(pad(&path, cells(&path).max(titles - 2) + 2), STRONG));
+    } else {
+        line.extend(cell(title, titles, STRONG));
+    }
+    line.extend(cell(prompt.0, width.saturating_sub(line.width() + cells(&figures)), prompt.1));
+    line.push_span(Span::styled(figures, MUTED));
+    line
 }
 
 fn age(micros: Micros) -> String {

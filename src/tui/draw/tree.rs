@@ -15,7 +15,7 @@ use crate::{
     tree::{CallNode, Node, Row, RunNode},
     tui::{
         detail::tally,
-        doc::{cells, pad},
+        doc::cells,
         source::{name, tool},
         theme::{self, ACCENT, FAILED, HELD, MUTED, PLAIN, STRONG},
         view::{Branch, Group, Item, Pane, Scope, Sort},
@@ -57,6 +57,8 @@ struct Entry {
     /// The name, and whatever else must be seen before the summary.
     name: Vec<Span<'static>>,
     summary: String,
+    /// The summary is in our words, not the agents'.
+    is_tally: bool,
     /// Set off at the right of the summary.
     remark: Option<Span<'static>>,
     /// Tokens, own cost and subtree cost.
@@ -126,7 +128,7 @@ fn row(scene: &Scene, branch: &Branch, base: usize, columns: &Columns) -> Line<'
         Item::Node(Node::Call(call)) => tree.call(call).map(|call| of_call(scene, call)),
         Item::Calls(first) => scene.view.outline.groups.get(&first).map(|group| of_calls(scene, group)),
     };
-    let Entry { glyph, name, summary, remark, figures, changes, is_replayed } = entry.unwrap_or_default();
+    let Entry { glyph, name, summary, is_tally, remark, figures, changes, is_replayed } = entry.unwrap_or_default();
     let indent = "  ".repeat((branch.depth as usize - base).min(columns.label / 5));
     let arrow = branch.is_open.map_or("  ", |is_open| if is_open { "▾ " } else { "▸ " });
     let mut line =
@@ -140,7 +142,8 @@ fn row(scene: &Scene, branch: &Branch, base: usize, columns: &Columns) -> Line<'
     let remark =
         remark.filter(|_| room > 8).map(|it| Span::styled(format!("  {}", clip(&it.content, room - 2)), it.style));
     room -= remark.as_ref().map_or(0, |remark| remark.width().min(room));
-    line.push_span(Span::styled(pad(&if room > 6 { format!("  {summary}") } else { String::new() }, room), MUTED));
+    let summary = if room > 6 { format!("  {summary}") } else { String::new() };
+    line.extend(pane::cell(&summary, room, if is_tally { theme::own(MUTED) } else { MUTED }));
     line.extend(remark);
 
     let span = changes.first().zip(changes.last());
@@ -157,7 +160,7 @@ fn of_node(scene: &Scene, node: Node) -> Entry {
     Entry {
         glyph: scene.moment.status(node).map_or(("·", MUTED), theme::status),
         changes: changes.iter().map(|&(row, status)| (tree.event(row).t, status)).collect(),
-        is_replayed: changes.last().is_some_and(|&(row, status)| !status.is_open() && tree.event(row).replayed),
+        is_replayed: scene.view.source.is_replayed(node, scene.moment),
         ..Entry::default()
     }
 }
@@ -177,6 +180,9 @@ fn of_run(scene: &Scene, run: &RunNode, is_folded: bool) -> Entry {
     let edges = edges.into_iter().chain([(is_again, "↻ ")]).filter(|edge| edge.0);
     let mut name: Vec<_> =
         edges.map(|(_, sign)| Span::styled(sign, ACCENT)).chain([Span::styled(name(run), STRONG)]).collect();
+    if is_folded && source.has_replayed && source.has_gone_live(run.id, scene.moment) {
+        name.push(Span::styled(" live", ACCENT));
+    }
     if is_folded && subtree.errors > 0 {
         name.push(Span::styled(format!(" ✗{}", subtree.errors), FAILED));
     }
@@ -208,20 +214,21 @@ fn of_call(scene: &Scene, call: &CallNode) -> Entry {
 }
 
 fn of_calls(scene: &Scene, group: &Group) -> Entry {
-    let (tree, calls, errors) = (&scene.view.source.tree, &group.calls, group.errors);
+    let (source, calls, errors) = (&scene.view.source, &group.calls, group.errors);
     let interval = |call: Option<&CallId>| scene.moment.interval(Node::Call(*call?));
     let (from, to) = (interval(calls.first()).map(|it| it.0), interval(calls.last()).and_then(|it| it.1));
     let failed = (errors > 0).then(|| Span::styled(format!(" ✗{errors}"), FAILED));
     Entry {
         glyph: ("·", MUTED),
         name: [Span::raw(plural(calls.len(), "call"))].into_iter().chain(failed).collect(),
-        summary: tally(&scene.view.source, calls),
+        summary: tally(source, calls),
+        is_tally: true,
         changes: from
             .zip(to)
             .into_iter()
             .flat_map(|(from, to)| [(from, Status::Running), (to, Status::Done)])
             .collect(),
-        is_replayed: tree.call(calls[0]).and_then(|call| call.result).is_some_and(|row| tree.event(row).replayed),
+        is_replayed: calls.iter().all(|&call| source.is_replayed(Node::Call(call), scene.moment)),
         ..Entry::default()
     }
 }

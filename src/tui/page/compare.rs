@@ -6,9 +6,9 @@ use crate::{
     text::{dollars, duration, one_line, plural},
     tree::{Node, Totals},
     tui::{
-        doc::{Doc, Link},
+        doc::{Doc, Link, excerpt},
         source::{Source, name},
-        theme::{self, FAILED, GOOD, HELD, KEY, MUTED, PLAIN, STRONG},
+        theme::{self, FAILED, GOOD, HELD, KEY, MUTED, OWN, PLAIN, STRONG, own},
     },
 };
 
@@ -18,7 +18,7 @@ const LABEL: usize = 11;
 
 pub fn write(doc: &mut Doc, sources: [&Source; 2]) {
     if sources.iter().any(|source| source.is_loading()) {
-        return doc.text("Reading…", MUTED);
+        return doc.text("Reading…", own(MUTED));
     }
     let sides = sources.map(|source| Side { tree: &source.tree, bodies: source.bodies() });
     let comparison = match Comparison::new(sides) {
@@ -33,7 +33,10 @@ pub fn write(doc: &mut Doc, sources: [&Source; 2]) {
         Some(origin) => {
             let differing = comparison.pairs.iter().filter(|pair| pair.first_difference().is_some()).count();
             let (all, path) = (plural(comparison.pairs.len(), "agent run"), pairs.path(origin));
-            doc.flow(2, [(format!("{differing} of {all} differ. The first difference is in "), PLAIN), (path, STRONG)]);
+            doc.flow(
+                2,
+                [(format!("{differing} of {all} differ. The first difference is in "), PLAIN), (path, own(STRONG))],
+            );
             origin.first_difference().into_iter().for_each(|line| pairs.line(doc, line));
         }
     }
@@ -51,8 +54,8 @@ fn overview(doc: &mut Doc, source: &Source) {
     let (glyph, style) = theme::status(status);
     let mode = tree.header().map(|header| format!("{:?}", header.mode).to_lowercase()).unwrap_or_default();
     let file = one_line(&file, doc.format.width.saturating_sub(mode.len() + 4));
-    doc.flow(2, [(glyph, style), (" ", PLAIN), (&mode, KEY), ("  ", PLAIN), (&file, MUTED)]);
-    doc.text(&figures(tree.totals(), Some(source.timeline.end() - source.timeline.start())), PLAIN);
+    doc.flow(2, [(glyph, own(style)), (" ", PLAIN), (&mode, KEY), ("  ", PLAIN), (&file, own(MUTED))]);
+    doc.text(&figures(tree.totals(), Some(source.timeline.end() - source.timeline.start())), OWN);
 }
 
 fn figures(totals: &Totals, time: Option<Micros>) -> String {
@@ -79,17 +82,17 @@ impl Pairs<'_> {
     fn pair(&self, doc: &mut Doc, pair: &Pair) {
         let runs = [0, 1].map(|side| pair.runs[side].and_then(|run| self.sides[side].tree.run(run)));
         if let (Some(run), None) = (runs[0], pair.first_difference()) {
-            let task = one_line(&self.sources[0].body(run.life.start()).text, doc.format.width / 2);
+            let [task, cut] = excerpt(&self.sources[0].body(run.life.start()).text, doc.format.width / 2, MUTED);
             let indent = "  ".repeat(pair.depth.min(8) as usize);
             return doc
-                .flow(2, [(format!("{indent}= "), GOOD), (name(run), PLAIN), (format!("  alike: {task}"), MUTED)]);
+                .flow(2, [(format!("{indent}= "), GOOD), (name(run), PLAIN), ("  alike: ".into(), MUTED), task, cut]);
         }
         doc.heading(&format!("≠ {}", self.path(pair)));
         let about = |side: usize| {
             move |doc: &mut Doc| match runs[side] {
                 Some(run) => {
                     let interval = self.sides[side].tree.now().interval(Node::Run(run.id));
-                    doc.text(&figures(&run.own, interval.and_then(|(from, to)| Some(to? - from))), MUTED);
+                    doc.text(&figures(&run.own, interval.and_then(|(from, to)| Some(to? - from))), own(MUTED));
                 }
                 None => doc.text("did not run", MUTED),
             }
@@ -114,7 +117,7 @@ impl Pairs<'_> {
         let [old, new] = [read(0), read(1)].map(Option::unwrap_or_default);
         let aspect = if line.aspect == Aspect::Instructions { "system".into() } else { format!("{:?}", line.aspect) };
         if !line.differs {
-            let same = |doc: &mut Doc| doc.text(&one_line(&old, doc.format.width), MUTED);
+            let same = |doc: &mut Doc| doc.flow(0, excerpt(&old, doc.format.width, MUTED));
             return doc.labelled(&aspect.to_lowercase(), MUTED, LABEL, |doc| doc.columns(same, same));
         }
         let is_long = old.len().max(new.len()) > LONGEST_WHOLE;

@@ -12,9 +12,9 @@ use crate::{
         profile::{Activity, Profile, Stretch, total},
     },
     tui::{
-        doc::{Doc, Link, pad},
+        doc::{Doc, Link, excerpt, pad},
         source::{Source, name},
-        theme::{ACCENT, GOOD, MUTED, PLAIN},
+        theme::{ACCENT, GOOD, MUTED, PLAIN, own},
     },
 };
 
@@ -26,7 +26,7 @@ pub fn write(doc: &mut Doc, source: &Source) {
     let findings = source.tree.findings().all();
     doc.heading("Findings");
     if findings.len() == 0 {
-        doc.text("✓ None.", GOOD);
+        doc.text("✓ None.", own(GOOD));
     }
     for finding in findings {
         let seqs = finding.rows.iter().take(4).map(|&row| format!(" #{}", source.tree.event(row).seq));
@@ -34,10 +34,10 @@ pub fn write(doc: &mut Doc, source: &Source) {
         let evidence = times.unwrap_or_else(|| " ".into()) + &seqs.collect::<String>();
         let room = doc.format.width.saturating_sub(finding.message.len() + evidence.len() + 4);
         let is_telling = matches!(finding.symptom, Symptom::Error | Symptom::BadCall) && room > 8 && !doc.is_full();
-        let excerpt = if is_telling { one_line(&source.body(finding.rows[0]).text, room) } else { String::new() };
-        let evidence = format!("{evidence}  {excerpt}").trim_end().to_owned();
+        let excerpt = is_telling.then(|| excerpt(&source.body(finding.rows[0]).text, room, MUTED));
+        let words = [(format!("! {}", finding.message), PLAIN), (evidence + if is_telling { "  " } else { "" }, MUTED)];
         doc.link(Link::Event(finding.rows[0]));
-        doc.flow(2, [(&format!("! {}", finding.message), PLAIN), (&evidence, MUTED)]);
+        doc.flow(2, words.into_iter().chain(excerpt.into_iter().flatten()));
     }
     let profile = source.tree.profile();
     by_agent(doc, &profile);
@@ -58,7 +58,7 @@ fn row(doc: &mut Doc, title: &str, figures: &[&str], share: Option<f64>) {
 
 fn rest(doc: &mut Doc, count: usize) {
     if count > MOST_ROWS {
-        doc.text(&format!("… and {} smaller", count - MOST_ROWS), MUTED);
+        doc.text(&format!("… and {} smaller", count - MOST_ROWS), own(MUTED));
     }
 }
 
@@ -74,7 +74,7 @@ fn critical_path(doc: &mut Doc, source: &Source, profile: &Profile) {
     ];
     let parts = parts.iter().filter(|part| share(part.1) >= 0.01);
     let parts: Vec<_> = parts.map(|&(what, time)| format!("{what} {:.0}%", 100.0 * share(time))).collect();
-    doc.text(&parts.join(" · "), MUTED);
+    doc.text(&parts.join(" · "), own(MUTED));
     let mut longest: Vec<_> = path.iter().collect();
     longest.sort_by_key(|stretch| Reverse(stretch.duration()));
     longest.truncate(MOST_ROWS);

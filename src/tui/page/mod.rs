@@ -9,7 +9,7 @@ use super::{
     doc::{Doc, Link, Reading, pad},
     keys::{self, PROMPT_KEYS},
     source::Source,
-    theme::{ACCENT, GOOD, HELD, KEY, MUTED, PLAIN, STRONG, WARNING},
+    theme::{ACCENT, GOOD, HELD, KEY, MUTED, OWN, PLAIN, STRONG, WARNING, own},
     view::View,
 };
 use crate::{
@@ -82,10 +82,13 @@ fn help(doc: &mut Doc) {
         list(doc, &groups[..4]);
         doc.heading("Filters");
         doc.text("tool:book_*  agent:booker  under:researcher  args:Kochi  depth:>1  status:failed  type:held", ACCENT);
-        doc.text("model:gpt-*  cost:>0.50  tokens:>9000  finding:repeat  seq:17  or  -term  (…)  \"any text\"", ACCENT);
+        doc.text(
+            "model:gpt-*  cost:>0.50  tokens:>9000  finding:repeat  seq:17  or  -term  (…)  \"any text\"",
+            own(ACCENT),
+        );
         doc.heading("Signs");
-        doc.text("● running  ◆ held  ✓ done  ✗ failed  ⊘ denied  ■ cancelled  ✎ answered by hand  ○ unfinished", PLAIN);
-        doc.text("» handed off  ↪ took over  ? guessed or unknown  ↺ replayed  ↻ run again  ≈ squeezed silence", PLAIN);
+        doc.text("● running  ◆ held  ✓ done  ✗ failed  ⊘ denied  ■ cancelled  ✎ answered by hand  ○ unfinished", OWN);
+        doc.text("» handed off  ↪ took over  ? guessed or unknown  ↺ replayed  ↻ run again  ≈ squeezed silence", OWN);
     };
     if doc.format.width >= 150 {
         doc.columns(first, rest);
@@ -101,7 +104,7 @@ fn breakpoints(doc: &mut Doc, source: &Source) {
         doc.link(Link::Breakpoint(point.id));
         let (state, style) = if point.off { ("○ off", MUTED) } else { ("◆ on", HELD) };
         let hits = format!("  {}", plural(point.hits, "hit"));
-        doc.flow(7, [(&format!("{}{}", pad(state, 7), point.filter), style), (&hits, MUTED)]);
+        doc.flow(7, [(&pad(state, 7), own(style)), (&point.filter, style), (&hits, MUTED)]);
     }
     if controls.breakpoints.is_empty() {
         doc.text("There are none. b adds one.", PLAIN);
@@ -134,7 +137,8 @@ fn chart(doc: &mut Doc, source: &Source) {
             Role::Reach => WARNING,
         };
         let below = line.guide.replace('├', "│").replace(['└', '╰', '─'], " ");
-        let spans = [(line.text, style), (format!("  {}", line.detail).trim_end().into(), MUTED)];
+        let style = if matches!(line.role, Role::Instructions) { style } else { own(style) };
+        let spans = [(line.text, style), (format!("  {}", line.detail).trim_end().into(), own(MUTED))];
         doc.nest(Span::styled(line.guide, MUTED), Span::styled(below, MUTED), |doc| doc.flow(0, spans));
     }
 }

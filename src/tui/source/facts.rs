@@ -68,6 +68,21 @@ impl Source {
         }
     }
 
+    /// Whether the run, or one below it, had done anything that was not replayed.
+    pub fn has_gone_live(&self, run: RunId, moment: &Moment) -> bool {
+        self.went_live.get(&run).is_some_and(|&row| moment.has(row))
+    }
+
+    /// Whether it has ended, and it was replayed with everything below it.
+    pub fn is_replayed(&self, node: Node, moment: &Moment) -> bool {
+        let is_live = |&run: &RunId| self.has_gone_live(run, moment);
+        moment.changes(node).last().is_some_and(|&(row, status)| !status.is_open() && self.tree.event(row).replayed)
+            && match node {
+                Node::Run(run) => !is_live(&run),
+                Node::Call(call) => self.tree.call(call).is_some_and(|call| !call.runs.iter().any(is_live)),
+            }
+    }
+
     /// `manager › booker`.
     pub fn path_of(&self, run: RunId) -> String {
         let mut names: Vec<_> = self.tree.lineage(run).take(LONGEST_PATH).map(name).collect();

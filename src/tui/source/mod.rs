@@ -57,6 +57,10 @@ pub struct Source {
     pub news: Vec<News>,
     /// The rows where each run was spoken to.
     pub messages: FxHashMap<RunId, Vec<Row>>,
+    /// The rows where a message was left for each run's next request.
+    pub queued: FxHashMap<RunId, Vec<Row>>,
+    /// The first row at which each run, or one below it, did something that was not replayed.
+    went_live: FxHashMap<RunId, Row>,
     /// The whole tree's totals before every [`CHECKPOINT`]th row.
     checkpoints: Vec<Totals>,
     feed: Feed,
@@ -84,6 +88,8 @@ impl Source {
             revision: 0,
             news: Vec::new(),
             messages: FxHashMap::default(),
+            queued: FxHashMap::default(),
+            went_live: FxHashMap::default(),
             checkpoints: Vec::new(),
             feed,
             is_closed: false,
@@ -213,6 +219,7 @@ impl Source {
         self.lanes.push(&self.tree, row);
         self.timeline.push(&self.tree, row);
         self.count(row);
+        self.note_live(row);
         if was_live {
             self.news.extend(self.news_in(row));
         }
@@ -227,6 +234,7 @@ impl Source {
             Kind::Start(start) => self.nodes += usize::from(start.link.is_none_or(|link| link.call.is_none())),
             Kind::Call(_) => self.nodes += 1,
             Kind::Message(_) => event.run.into_iter().for_each(|run| self.messages.entry(run).or_default().push(row)),
+            Kind::Queued(_) => event.run.into_iter().for_each(|run| self.queued.entry(run).or_default().push(row)),
             Kind::Request(request) => {
                 self.in_flight += 1;
                 self.is_scripted |= is_scripted(&request.model);
@@ -238,6 +246,21 @@ impl Source {
             Kind::Exec(_) if is_tool() => self.in_flight += 1,
             Kind::Outcome(_) if is_tool() => self.in_flight = self.in_flight.saturating_sub(1),
             _ => {}
+        }
+    }
+
+    fn note_live(&mut self, row: Row) {
+        let event = self.tree.event(row);
+        let Some(run) = event.run else { return };
+        let known = match event.kind {
+            Kind::Request(_) | Kind::Response(_) | Kind::Exec(_) | Kind::Outcome(_) if !event.replayed => 0,
+            Kind::Relink(_) if self.went_live.contains_key(&run) => 1,
+            _ => return,
+        };
+        for run in self.tree.lineage(run).skip(known) {
+            if *self.went_live.entry(run.id).or_insert(row) != row {
+                break;
+            }
         }
     }
 

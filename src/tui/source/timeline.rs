@@ -27,6 +27,10 @@ pub struct Timeline {
 impl Timeline {
     pub(super) fn push(&mut self, tree: &Tree, row: Row) {
         let (event, before) = (tree.event(row), self.end());
+        // `finished` is written on quitting, however long the screen was left open.
+        if matches!(event.kind, Kind::Finished(_)) {
+            return self.times.push(before);
+        }
         // The clock starts with the first run, and not while the operator is still typing the prompt.
         if self.start.is_none() && event.t > 0 && event.run.is_some() {
             self.start = Some(event.t);

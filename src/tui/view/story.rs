@@ -5,7 +5,7 @@ use std::time::Instant;
 use rustc_hash::FxHashSet;
 
 use crate::{
-    event::{HoldId, Kind, RunId, Status},
+    event::{HoldId, Kind, RunId, Status, Verdict},
     filter::{Filter, Term},
     tree::{Node, Row, Tree},
     tui::source::Source,
@@ -109,7 +109,8 @@ impl Story {
         }
     }
 
-    /// Whether another row already tells what this one would: a response its request, a child its delegation.
+    /// Whether another row already tells what this one would: a response its request, a child its delegation,
+    /// a result the denial or answer that it came from.
     fn is_detail(&self, tree: &Tree, row: Row) -> bool {
         let event = tree.event(row);
         let shows_child = || {
@@ -121,6 +122,13 @@ impl Story {
             Kind::Exec(_) => true,
             Kind::Request(request) => tree.exchange(request.request).is_some_and(|it| it.response.is_some()),
             Kind::Call(_) => shows_child(),
+            Kind::Decided(decided) if self.filter.is_none() => {
+                let call = event.call.and_then(|call| tree.call(call)).filter(|call| call.decided == Some(row));
+                matches!(
+                    (decided.verdict, call.and_then(|call| tree.status_of(call.result?))),
+                    (Verdict::Denied, Some(Status::Denied)) | (Verdict::Answered, Some(Status::Answered))
+                )
+            }
             Kind::Outcome(outcome) => outcome.status == Status::Done && shows_child(),
             _ => false,
         }
@@ -131,6 +139,7 @@ impl Story {
 fn replaced_by(tree: &Tree, row: Row) -> Option<Row> {
     match &tree.event(row).kind {
         Kind::Response(response) => Some(tree.exchange(response.request)?.request),
+        Kind::Outcome(_) => tree.call(tree.event(row).call?)?.decided,
         Kind::Start(start) => Some(tree.call(start.link?.call?)?.life.start()),
         _ => None,
     }
