@@ -1,6 +1,9 @@
 //! HTTP clients, for the runtime and the proxy alike.
 
+mod trust;
+
 use std::{
+    collections::BTreeMap,
     error::Error,
     net::IpAddr,
     sync::{
@@ -9,9 +12,9 @@ use std::{
     },
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::{
-    Body, Method, Request, Response, Url,
+    Body, Method, NoProxy, Proxy, Response, Url,
     header::{HeaderMap, SERVER},
     redirect::Policy,
 };
@@ -52,22 +55,46 @@ pub struct Client {
     inner: [OnceLock<Result<reqwest::Client, String>>; 2],
     /// llama-server closes a connection after a stream without saying so, which would fail the next request.
     avoids_reuse: AtomicBool,
+    options: Options,
+}
+
+#[derive(Default)]
+struct Options {
+    leaves_redirects: bool,
+    /// They win over the environment's, for proxies and certificates.
+    variables: BTreeMap<String, String>,
+}
+
+impl Options {
+    fn variable(&self, name: &str) -> Option<String> {
+        let names = [name.to_owned(), name.to_lowercase()];
+        let given = names.iter().find_map(|name| self.variables.get(name).cloned());
+        given.or_else(|| names.iter().find_map(|name| std::env::var(name).ok())).filter(|value| !value.is_empty())
+    }
 }
 
 impl Client {
+    /// For another program's requests: with its variables, and leaving redirects to it.
+    pub fn forwarding(variables: BTreeMap<String, String>) -> Self {
+        Self { options: Options { leaves_redirects: true, variables }, ..Self::default() }
+    }
+
     /// The error is the cause, without the URL.
     pub async fn send(
         &self,
         method: Method,
         url: Url,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         body: Option<Body>,
     ) -> Result<Response, String> {
         let avoids_reuse = self.avoids_reuse.load(Ordering::Relaxed);
-        let client = self.inner[usize::from(avoids_reuse)].get_or_init(|| build(&url, avoids_reuse).map_err(cause));
-        let mut request = Request::new(method, url);
+        let client = self.inner[usize::from(avoids_reuse)].get_or_init(|| build(&url, avoids_reuse, &self.options));
+        let client = client.as_ref()?;
+        let mut request = client.request(method, url).build().map_err(cause)?;
+        // A password in the URL has become a header, which wins as it does in Python's SDKs.
+        headers.extend(std::mem::take(request.headers_mut()));
         (*request.headers_mut(), *request.body_mut()) = (headers, body);
-        let response = client.as_ref()?.execute(request).await.map_err(cause)?;
+        let response = client.execute(request).await.map_err(cause)?;
         if response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp") {
             self.avoids_reuse.store(true, Ordering::Relaxed);
         }
@@ -77,25 +104,36 @@ impl Client {
 
 /// A client for one origin. It follows no redirect to another, where keys would go along.
 pub fn client(url: &Url) -> Result<reqwest::Client> {
-    build(url, false).context("cannot set up an HTTP client")
+    build(url, false, &Options::default()).map_err(|cause| anyhow!("cannot set up an HTTP client: {cause}"))
 }
 
-fn build(url: &Url, avoids_reuse: bool) -> reqwest::Result<reqwest::Client> {
+fn build(url: &Url, avoids_reuse: bool, options: &Options) -> Result<reqwest::Client, String> {
     let origin = url.origin();
     let redirects = Policy::custom(move |attempt| {
         let keeps_body = matches!(attempt.status().as_u16(), 307 | 308);
         let follows = keeps_body && attempt.url().origin() == origin && attempt.previous().len() < 5;
         if follows { attempt.follow() } else { attempt.stop() }
     });
+    let redirects = if options.leaves_redirects { Policy::none() } else { redirects };
     let mut builder = reqwest::Client::builder().redirect(redirects).referer(false);
-    if is_loopback(url) {
+    if url.scheme() == "http" && is_loopback(url) {
         builder = builder.no_proxy();
+    } else if options.variables.keys().any(|name| name.to_uppercase().ends_with("_PROXY")) {
+        builder = builder.no_proxy();
+        let name = format!("{}_PROXY", url.scheme().to_uppercase());
+        if let Some(proxy) = options.variable(&name).or_else(|| options.variable("ALL_PROXY")) {
+            let except = options.variable("NO_PROXY").and_then(|hosts| NoProxy::from_string(&hosts));
+            builder = builder.proxy(Proxy::all(proxy).map_err(|_| format!("{name} is not a URL"))?.no_proxy(except));
+        }
     }
     if url.scheme() == "http" {
         // Loading the system's certificates costs more than a hundred requests.
         builder = builder.tls_certs_only([]);
+    } else if let Some(file) = options.variable("SSL_CERT_FILE") {
+        let config = trust::config(&file).map_err(|error| format!("cannot use SSL_CERT_FILE {file}: {error}"))?;
+        builder = builder.tls_backend_preconfigured(config);
     }
-    builder.pool_max_idle_per_host(if avoids_reuse { 0 } else { usize::MAX }).build()
+    builder.pool_max_idle_per_host(if avoids_reuse { 0 } else { usize::MAX }).build().map_err(cause)
 }
 
 /// The innermost cause, which is the one that helps. The outer ones repeat the URL with its query.

@@ -6,6 +6,7 @@
 mod ask;
 mod chain;
 mod decide;
+mod env_file;
 mod exchange;
 mod extra;
 mod history;

@@ -130,10 +130,11 @@ impl Exchange {
         if status.is_success() {
             return self.read(response, stream, is_first).await;
         }
+        let leads_away = status.is_redirection() && !self.outgoing.comes_back(&response);
         let body = self.outlet.wait(response.bytes()).await?.unwrap_or_default();
         let message = Fault::read(&String::from_utf8_lossy(&body)).message;
         let error = format!("HTTP {} from {}: {message}", status.as_u16(), http::shown(&self.outgoing.url));
-        let unread = status.is_redirection().then(|| "a redirect, which the program would follow without bough".into());
+        let unread = leads_away.then(|| "a redirect, which the program would follow without bough".into());
         let rest = (!is_committed && !self.outlet.is_committed()).then(|| body.into());
         Ok(Heard { rest, unread, ..Heard::rejected(status.as_u16(), error) })
     }
@@ -144,6 +145,7 @@ impl Exchange {
         let compressed = encoding.map(|it| format!("data in {} encoding", it.to_str().unwrap_or("some")));
         let mut response = Batches { response, end: None };
         let (mut fold, mut sorter, mut size) = (Fold::new(protocol), Sorter::default(), 0);
+        let (mut text_size, mut unmasked) = (0, News::default());
         let broken = loop {
             let next = match fold.is_closed() {
                 true => timeout(LINGER, response.next()).await.unwrap_or(Ok(None)),
@@ -173,8 +175,11 @@ impl Exchange {
                 self.outlet.send(ready);
             } else {
                 self.outlet.emit(|emitter| emitter.text(&text));
-                sorter.shown_text = stream.received().text.len() + text.len();
+                text_size += text.len();
+                sorter.shown_text = text_size;
             }
+            let text = proxy.log.secrets.mask_piece(&mut unmasked.text, &text);
+            let reasoning = proxy.log.secrets.mask_piece(&mut unmasked.reasoning, &reasoning);
             stream.push(&proxy.log.recorder, &text, &reasoning);
         };
         let (is_stream, mut is_calling) = (fold.is_stream(), false);

@@ -42,18 +42,24 @@ const HOP_BY_HOP: [&str; 9] = [
     "transfer-encoding",
 ];
 const KEY_HEADERS: [&str; 5] = ["authorization", "api-key", "x-api-key", "x-goog-api-key", "ocp-apim-subscription-key"];
-/// Routes that have one of these in their path answer with no tool call.
-const HARMLESS: [&str; 10] = [
-    "/models",
-    "embed",
-    "count_tokens",
-    "input_tokens",
-    "/files",
+/// Routes that end in one of these answer with no tool call.
+const HARMLESS: [&str; 16] = [
+    "/embeddings",
+    "/embed",
+    ":embedContent",
+    ":batchEmbedContents",
+    ":countTokens",
+    "/count_tokens",
+    "/count-tokens:rawPredict",
+    "/input_tokens",
     "/moderations",
-    "/audio",
-    "/images",
-    "/traces",
-    "/vector_stores",
+    "/audio/speech",
+    "/audio/transcriptions",
+    "/audio/translations",
+    "/images/generations",
+    "/images/edits",
+    "/images/variations",
+    "/traces/ingest",
 ];
 
 /// Reading and recording a larger request takes long enough to be worth doing while the model works.
@@ -63,6 +69,8 @@ const LARGE: usize = 32 << 10;
 pub struct Outgoing {
     client: Arc<http::Client>,
     pub url: Url,
+    /// The path at which the program reaches the root of the same host.
+    root: String,
     method: Method,
     pub headers: HeaderMap,
     pub body: Bytes,
@@ -76,17 +84,36 @@ type Sent = Result<reqwest::Response, String>;
 impl Outgoing {
     pub fn send(&mut self, body: Bytes) -> impl Future<Output = Sent> + use<> {
         let early = self.early.take().filter(|_| body.as_ptr() == self.body.as_ptr());
-        let (client, method, url, headers) =
-            (self.client.clone(), self.method.clone(), self.url.clone(), self.headers.clone());
+        let (client, method, url, headers, root) =
+            (self.client.clone(), self.method.clone(), self.url.clone(), self.headers.clone(), self.root.clone());
         async move {
             if let Some(early) = early {
                 return early.await.map_err(|error| error.to_string())?;
             }
             let body = (!body.is_empty() || method == Method::POST).then(|| body.into());
             let sent = client.send(method, url.clone(), headers, body).await;
-            sent.map_err(|cause| format!("cannot reach {}: {cause}", http::shown(&url)))
+            let mut response = sent.map_err(|cause| format!("cannot reach {}: {cause}", http::shown(&url)))?;
+            if let Some(location) = relocate(&response, &root) {
+                response.headers_mut().insert(header::LOCATION, location);
+            }
+            Ok(response)
         }
     }
+
+    /// Whether this is a redirect that the program will follow through bough.
+    pub fn comes_back(&self, response: &reqwest::Response) -> bool {
+        let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
+        location.is_some_and(|location| location.as_bytes().starts_with(self.root.as_bytes()))
+    }
+}
+
+/// A redirect's target as the program must see it. One on the same host stays behind the proxy.
+fn relocate(response: &reqwest::Response, root: &str) -> Option<HeaderValue> {
+    let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection())?;
+    let target = response.url().join(location.to_str().ok()?).ok()?;
+    let query = target.query().map(|query| format!("?{query}")).unwrap_or_default();
+    let is_same_host = target.origin() == response.url().origin();
+    if is_same_host { format!("{root}{}{query}", target.path()) } else { target.into() }.try_into().ok()
 }
 
 pub fn random_prefix() -> String {
@@ -124,8 +151,16 @@ async fn take(proxy: Arc<Proxy>, request: Request) -> Result<Response, Box<Respo
         return Err(refuse(400, "this looks like a request for Azure; give --upstream openai=URL".into()));
     }
     let (client, url) = upstream.target(rest, head.uri.query()).map_err(|why| refuse(400, why))?;
-    let mut outgoing =
-        Outgoing { client, url, method: head.method.clone(), headers: end_to_end(head.headers), body, early: None };
+    let root = upstream.root(&proxy.prefix);
+    let mut outgoing = Outgoing {
+        client,
+        url,
+        root,
+        method: head.method.clone(),
+        headers: end_to_end(head.headers),
+        body,
+        early: None,
+    };
     learn_secrets(&proxy, &outgoing);
 
     let route = Route::read(rest).filter(|_| head.method == Method::POST);
@@ -183,15 +218,25 @@ fn learn_secrets(proxy: &Proxy, outgoing: &Outgoing) {
     outgoing.url.query_pairs().filter(|(name, _)| name == "key").for_each(|(_, key)| proxy.log.secrets.add(&key));
 }
 
+/// Whether a route is known to answer with no tool call. Users name parts of a path, so a word in it proves nothing.
+fn is_harmless(method: &Method, path: &str) -> bool {
+    let is_prefix = |part: &&str| matches!(*part, "" | "openai" | "upload" | "download") || part.starts_with("v1");
+    let is_storage = matches!(path.split('/').find(|part| !is_prefix(part)), Some("files" | "vector_stores"));
+    let is_listing = method == Method::GET && path.split('/').any(|part| part == "models");
+    let is_embedding =
+        path.rsplit('/').next().is_some_and(|last| last.contains("embedding") && last.ends_with(":predict"));
+    is_storage || is_listing || is_embedding || HARMLESS.iter().any(|end| path.ends_with(end))
+}
+
 /// Forwards a request that bough cannot read. While a rule is set, an answer that might hold a call waits.
 async fn pass_through(proxy: &Proxy, mut outgoing: Outgoing, path: &str) -> Result<Response, String> {
     let what = format!("{} {path}", outgoing.method);
-    let is_harmless = Route::read(path).is_none() && HARMLESS.iter().any(|part| path.contains(part));
+    let is_harmless = Route::read(path).is_none() && is_harmless(&outgoing.method, path);
     if !is_harmless {
         proxy.warn_once(format!("bough cannot read {what}, so it shows no agent or call of it"));
     }
     let upstream = outgoing.send(outgoing.body.clone()).await?;
-    if !is_harmless && proxy.has_rules() && upstream.status().as_u16() < 400 {
+    if !is_harmless && proxy.has_rules() && upstream.status().as_u16() < 400 && !outgoing.comes_back(&upstream) {
         let about = format!("bough cannot read the response to {what}, which may hold tool calls.");
         let held = proxy.stop.run_until_cancelled(proxy.gate.unreadable(None, &about)).await;
         if !matches!(held, Some(Ok(true))) {

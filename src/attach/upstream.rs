@@ -1,17 +1,14 @@
 //! Where each base URL variable pointed before bough took it over. A key goes nowhere that its owner did not name.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    path::{Path, PathBuf},
-    str::FromStr,
-    sync::Arc,
-};
+use std::{path::Path, str::FromStr, sync::Arc};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use reqwest::Url;
 
-use super::Program;
+use super::{
+    Program,
+    env_file::{EnvFile, Variables},
+};
 use crate::{
     http::{self, Client},
     scenario::credentials_in,
@@ -26,11 +23,10 @@ const PROVIDERS: [(&str, &[&str], Option<&str>); 5] = [
     ("azure", &["AZURE_OPENAI_ENDPOINT"], None),
     ("vertex", &["GOOGLE_VERTEX_BASE_URL"], None),
 ];
-const ENV_FILES: [&str; 2] = [".env", ".env.local"];
+/// After an upstream's path, this leads to the root of its host, which a redirect may need.
+const ROOT: &str = "/~";
 /// LangChain gives up on a stream after two minutes without text, which a held request would exceed.
 const PATIENT: [&str; 2] = ["LANGCHAIN_OPENAI_STREAM_CHUNK_TIMEOUT_S", "LANGCHAIN_ANTHROPIC_STREAM_CHUNK_TIMEOUT_S"];
-
-type Variables = BTreeMap<String, String>;
 
 /// One `--upstream`: a URL, after a provider's name or a variable's if it is not for OpenAI.
 #[derive(Clone, Debug)]
@@ -72,7 +68,7 @@ pub struct Upstreams {
     environment: Variables,
     from_file: Variables,
     /// What the program may load by itself.
-    in_files: Variables,
+    files: Vec<EnvFile>,
 }
 
 impl Upstreams {
@@ -83,12 +79,17 @@ impl Upstreams {
         program: Option<&Program>,
         goes_live: bool,
     ) -> Result<Self> {
-        let from_file = env_file.map(|path| read_env_file(path, true)).transpose()?.unwrap_or_default();
-        let own =
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let own: Variables = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .collect();
+        let from_file = env_file.map(|path| read_chosen(path, &own)).transpose()?.unwrap_or_default();
         let environment: Variables =
-            own.chain(from_file.clone()).filter(|(_, value)| !value.trim().is_empty()).collect();
-        let files = env_files(program)?;
+            own.into_iter().chain(from_file.clone()).filter(|(_, value)| !value.trim().is_empty()).collect();
+        let files = EnvFile::near(program, &environment)?;
+        let upstream = |variable: &str, path, base, is_default| {
+            let client = Arc::new(Client::forwarding(from_file.clone()));
+            Upstream { variable: variable.into(), path, base, is_default, client }
+        };
         let mut all = Vec::new();
         for (provider, variables, usual) in PROVIDERS {
             let has_own = variables.iter().any(|variable| environment.contains_key(*variable));
@@ -100,7 +101,10 @@ impl Upstreams {
                     .map(|it| it.url.clone())
                     .or(chosen.clone());
                 // Clients try these in different orders, so one that is unset must not lead to the usual address.
-                let set = [variable].iter().chain(variables).find_map(|name| environment.get(*name));
+                // The file's key belongs to the file's host, under whichever name it has there.
+                let names = [variable].into_iter().chain(variables.iter().copied());
+                let in_file = names.clone().filter(|name| from_file.contains_key(*name));
+                let set = in_file.chain(names).find_map(|name| environment.get(name));
                 let named = set.map(|url| http::base_url(url).map_err(|error| format!("bad {variable}: {error}")));
                 let is_picked = chosen.is_some() || variables.iter().any(|variable| from_file.contains_key(*variable));
                 let is_default = chosen.is_none() && named.is_none();
@@ -118,17 +122,23 @@ impl Upstreams {
                 let advice = format!("--upstream names OpenAI's endpoint only; add --upstream {provider}=URL");
                 let slot = if variable == variables[0] { provider.into() } else { variable.to_lowercase() };
                 let path = if provider == "openai" { format!("/{slot}/v1") } else { format!("/{slot}") };
-                all.push(Upstream::new(variable, path, if is_ambiguous { Err(advice) } else { base }, is_default));
+                all.push(upstream(variable, path, if is_ambiguous { Err(advice) } else { base }, is_default));
             }
         }
         for Choice { name, url } in choices {
             let is_new =
                 |name: &&String| name.starts_with(char::is_uppercase) && all.iter().all(|it| it.variable != **name);
             if let Some(variable) = name.as_ref().filter(is_new) {
-                all.push(Upstream::new(variable, format!("/{}", variable.to_lowercase()), Ok(url.clone()), false));
+                all.push(upstream(variable, format!("/{}", variable.to_lowercase()), Ok(url.clone()), false));
             }
         }
-        Ok(Self { all, environment, from_file, in_files: files.into_iter().flat_map(|(_, file)| file).collect() })
+        Ok(Self { all, environment, from_file, files })
+    }
+
+    /// A variable as the program would have it without bough, if it loads the usual files.
+    fn variable(&self, name: &str) -> Option<&String> {
+        let mut files = self.files.iter().filter(|file| file.is_usual());
+        self.environment.get(name).or_else(|| files.find_map(|file| file.variables.get(name)))
     }
 
     /// The upstream for a path that has lost its prefix, and the rest of that path.
@@ -144,7 +154,7 @@ impl Upstreams {
         let mut variables: Vec<_> =
             self.all.iter().map(|it| (it.variable.clone(), format!("{url}{}", it.path))).collect();
         for (name, other) in [("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")] {
-            let value = match self.environment.get(name).or(self.environment.get(other)) {
+            let value = match self.variable(name).or(self.variable(other)) {
                 Some(hosts) if hosts.trim() == "*" => hosts.clone(),
                 Some(hosts) => format!("{hosts},127.0.0.1"),
                 None => "127.0.0.1".into(),
@@ -172,7 +182,7 @@ impl Upstreams {
             &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
             &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
         ];
-        let is_set = |name: &&str| self.environment.contains_key(*name) || self.in_files.contains_key(*name);
+        let is_set = |name: &&str| self.variable(name).is_some();
         keys.into_iter().filter(move |names| !names.iter().any(is_set)).map(|names| names[0])
     }
 
@@ -190,18 +200,20 @@ impl Upstreams {
     }
 
     /// The credentials in the upstreams' URLs and in the variables for keys.
-    pub(super) fn secrets(&self) -> Secrets {
+    pub fn secrets(&self) -> Secrets {
         let secrets = Secrets::default();
         self.all.iter().flat_map(|upstream| &upstream.base).for_each(|url| http::keep_secret(url, &secrets));
-        let keys = self.environment.iter().chain(&self.in_files).filter(|(name, _)| name.ends_with("_API_KEY"));
+        let variables = self.environment.iter().chain(self.files.iter().flat_map(|file| &file.variables));
+        let keys = variables.filter(|(name, _)| name.ends_with("_API_KEY") || name.ends_with("_AUTH_TOKEN"));
         keys.flat_map(|(name, value)| credentials_in(name, value)).for_each(|key| secrets.add_key(key));
         secrets
     }
 }
 
 impl Upstream {
-    fn new(variable: &str, path: String, base: Result<Url, String>, is_default: bool) -> Self {
-        Self { variable: variable.into(), path, base, is_default, client: Arc::default() }
+    /// The path at which the program reaches the root of the upstream's host.
+    pub fn root(&self, prefix: &str) -> String {
+        format!("/{prefix}{}{ROOT}", self.path)
     }
 
     /// The client, and the URL for what follows the base in a request.
@@ -210,8 +222,10 @@ impl Upstream {
         // @ai-sdk/anthropic has the version in its own default, and so leaves it out here.
         let version = if self.is_default && rest.starts_with("/messages") { "/v1" } else { "" };
         let mut url = base.clone();
-        url.set_path(&format!("{}{version}{rest}", base.path().trim_end_matches('/')));
-        let query = [base.query(), query].into_iter().flatten().collect::<Vec<_>>().join("&");
+        let from_root = rest.strip_prefix(ROOT).filter(|path| path.starts_with('/'));
+        url.set_path(from_root.unwrap_or(&format!("{}{version}{rest}", base.path().trim_end_matches('/'))));
+        let query =
+            [base.query().filter(|_| from_root.is_none()), query].into_iter().flatten().collect::<Vec<_>>().join("&");
         url.set_query(Some(&*query).filter(|query| !query.is_empty()));
         Ok((self.client.clone(), url))
     }
@@ -232,46 +246,30 @@ fn chosen(choices: &[Choice], provider: &str, has_own: bool, is_usual: bool) -> 
 }
 
 /// bough's variable would win over the file's, and the file's key would go to the wrong host.
-fn check_file(
-    (path, file): &(PathBuf, Variables),
-    (provider, variable): (&str, &str),
-    base: Option<&Result<Url, String>>,
-) -> Result<()> {
-    let Some(named) = file.get(variable).filter(|value| !value.trim().is_empty()) else { return Ok(()) };
+fn check_file(file: &EnvFile, (provider, variable): (&str, &str), base: Option<&Result<Url, String>>) -> Result<()> {
+    let named = match file.variables.get(variable).filter(|value| !value.trim().is_empty()) {
+        _ if file.unclear.contains(variable) => None,
+        Some(named) => http::base_url(named).ok(),
+        None => return Ok(()),
+    };
     let shown = |url: Option<&Url>| url.map(http::shown);
-    let (named, base) = (shown(http::base_url(named).ok().as_ref()), shown(base.and_then(|base| base.as_ref().ok())));
+    let (named, base) = (shown(named.as_ref()), shown(base.and_then(|base| base.as_ref().ok())));
     if named.is_some() && named == base {
         return Ok(());
     }
-    let (path, named) = (path.display(), named.unwrap_or("another address".into()));
+    let (path, named) = (file.path.display(), named.unwrap_or("another address".into()));
     let other = base.map(|base| format!(", or --upstream {provider}={base} to use that one")).unwrap_or_default();
     bail!(
         "{path} sets {variable} to {named}, and bough cannot tell whether the program reads it. Give --env-file {path} to use the file{other}"
     )
 }
 
-/// The nearest `.env` files above the working folder and above each script, which is where dotenv libraries look.
-fn env_files(program: Option<&Program>) -> Result<Vec<(PathBuf, Variables)>> {
-    let folder = program.map_or_else(std::env::current_dir, |program| Ok(program.folder.clone()))?;
-    let words = program.iter().flat_map(|program| &program.words[1..]).map(|word| folder.join(word));
-    let starts: Vec<_> = words.filter(|path| path.exists()).chain([folder.clone()]).collect();
-    let nearest = |start: &PathBuf, name| start.ancestors().map(|folder| folder.join(name)).find(|path| path.is_file());
-    let paths = starts.iter().flat_map(|start| ENV_FILES.map(|name| nearest(start, name))).flatten();
-    // The program cannot read a file that bough cannot.
-    Ok(paths.filter_map(|path| Some((path.clone(), read_env_file(&path, false).ok()?))).collect())
-}
-
-fn read_env_file(path: &Path, is_strict: bool) -> Result<Variables> {
-    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let text = String::from_utf8_lossy(&bytes);
-    let text = text.trim_start_matches('\u{feff}');
-    match dotenvy::from_read_iter(text.as_bytes()).collect() {
-        Ok(variables) => Ok(variables),
-        // The error would quote the line, which may hold a key.
-        Err(_) if is_strict => {
-            bail!("{} has a line that is not NAME=value; quote values that have spaces", path.display())
-        }
-        // Other parsers are more lenient, so one odd line must not hide the rest.
-        Err(_) => Ok(text.lines().flat_map(|line| dotenvy::from_read_iter(line.as_bytes()).flatten()).collect()),
+/// Reads `--env-file`. A base URL that came out wrong would send the file's key elsewhere.
+fn read_chosen(path: &Path, environment: &Variables) -> Result<Variables> {
+    let file = EnvFile::read(path, environment)?;
+    let mut variables = PROVIDERS.iter().flat_map(|(_, variables, _)| *variables);
+    if let Some(variable) = variables.find(|variable| file.unclear.contains(**variable)) {
+        bail!("cannot work out {variable} in {}; write {variable}=URL, and set any variable in it", path.display());
     }
+    Ok(file.variables)
 }

@@ -107,12 +107,13 @@ impl Attachment {
 
     /// The command and hosts that it would use.
     pub fn contacts(&self) -> Result<Vec<String>> {
+        let upstreams = self.upstreams()?;
         let runs = self.program.iter().map(|program| {
-            let words = withhold_args(&self.words());
+            let words = self.words_without_keys(&upstreams);
             let command = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "));
             format!("run {command} in {}, with your whole environment", program.folder.display())
         });
-        let hosts = if self.goes_live() { self.upstreams()?.shown() } else { Vec::new() };
+        let hosts = if self.goes_live() { upstreams.shown() } else { Vec::new() };
         Ok(runs.chain(hosts.into_iter().map(|upstream| format!("forward {upstream}"))).collect())
     }
 
@@ -124,7 +125,7 @@ impl Attachment {
         let tape =
             self.replay.as_ref().map(|it| Tape::new(it.loaded.clone(), it.goes_live, it.edit.clone())).transpose()?;
         let (program, upstreams, max_cost) = (self.program.clone(), self.upstreams()?, options.max_cost);
-        let (words, command) = (self.words(), withhold_args(&self.words()));
+        let (words, command) = (self.words(), self.words_without_keys(&upstreams));
         let names: Vec<_> = command.iter().map(|word| word.rsplit('/').next().unwrap_or(word)).collect();
         let title = if names.is_empty() { "listening".into() } else { one_line(&names.join(" "), 60) };
         let inputs = Inputs {
@@ -150,6 +151,11 @@ impl Attachment {
 
     fn upstreams(&self) -> Result<Upstreams> {
         Upstreams::new(&self.upstreams, self.env_file.as_deref(), self.program.as_ref(), self.goes_live())
+    }
+
+    fn words_without_keys(&self, upstreams: &Upstreams) -> Vec<String> {
+        let secrets = upstreams.secrets();
+        withhold_args(&self.words()).into_iter().map(|word| secrets.mask(word)).collect()
     }
 
     fn words(&self) -> Vec<String> {

@@ -51,11 +51,30 @@ impl Secrets {
         }
         text
     }
+
+    /// Masks the next piece of a stream. An end that may be the start of a secret waits in `held` for the piece after.
+    pub fn mask_piece(&self, held: &mut String, piece: &str) -> String {
+        let mut text = self.mask(std::mem::take(held) + piece);
+        let secrets = self.0.read();
+        let longest = secrets.first().map_or(0, String::len);
+        let begins_one = |&at: &usize| text.get(at..).is_some_and(|end| secrets.iter().any(|it| it.starts_with(end)));
+        let at = (text.len().saturating_sub(longest)..text.len()).find(begins_one);
+        *held = text.split_off(at.unwrap_or(text.len()));
+        text
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn masks_a_credential_that_arrives_in_pieces() {
+        let (secrets, mut held) = (Secrets::default(), String::new());
+        secrets.add("sk-12345678");
+        let pieces = ["é sk-1", "2345", "678 ask", "s."].map(|piece| secrets.mask_piece(&mut held, piece));
+        assert_eq!(pieces, ["é ", "", "[masked] a", "sks."]);
+    }
 
     #[test]
     fn masks_whole_credentials_and_no_short_words() {

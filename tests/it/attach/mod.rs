@@ -6,6 +6,7 @@ mod replay;
 mod screen;
 mod start;
 mod tree;
+mod upstream;
 
 use std::{collections::HashMap, ops::Deref, sync::LazyLock};
 

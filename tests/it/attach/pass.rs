@@ -149,3 +149,34 @@ fn a_long_conversation_is_stored_once_though_its_cache_mark_moves() {
     assert_eq!(program.finish().exits(0).events("start").len(), 1);
     assert!(sandbox.read("run").len() < 3 * 40 * RESULT, "{}", sandbox.read("run").len());
 }
+
+#[test]
+fn a_key_is_masked_in_the_command_and_in_text_that_is_still_streaming() {
+    let latch = Latch::new();
+    let mock = Mock::start({
+        let latch = latch.clone();
+        move |_| Answer::text(format!("It is {KEY} or {}", &KEY[..6])).end_after(&latch)
+    });
+    let sandbox = sandbox(&mock);
+    let bough = sandbox.start(&[&["attach", "--control", "--record", "run"], &COMMAND[..], &[KEY]].concat());
+    let mut program = Attached { bough, program: Program::next(&sandbox) };
+    let (mut response, mut seen) = (program.agent((Protocol::Chat, true), "", "Key?").send().head(), Vec::new());
+    while !Fold::all(Protocol::Chat, &seen).reply.items.iter().any(|item| item.as_str().contains(" or ")) {
+        seen.extend(RUNTIME.block_on(response.chunk()).unwrap().unwrap());
+    }
+    drop(response);
+    assert_has(program.bough.next("response")["text"].as_str().unwrap(), "It is [masked] or");
+    let ended = program.finish();
+    let everything = sandbox.read("run") + &ended.stdout + &ended.stderr;
+    assert!(!everything.contains(&KEY[..6]), "{everything}");
+}
+
+#[test]
+fn a_compressed_response_is_held_by_its_encoding_and_not_quoted() {
+    let mock = Mock::start(|_| Answer::raw(200, "\u{1f}binary").header("content-encoding", "gzip"));
+    let sandbox = sandbox(&mock);
+    let mut program = attach(&sandbox, "run", &["--deny", "tool:book"]);
+    let pending = program.chat("", "Book.").send();
+    assert_has(program.decide(json!({"op": "deny"}))["text"].as_str().unwrap(), "gzip encoding");
+    assert!(!pending.whole().unwrap().1.contains("binary"));
+}
