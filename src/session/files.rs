@@ -35,7 +35,9 @@ fn reader(path: &Path) -> Result<Box<dyn Reader>> {
 /// Reads all of a file, or of `last`.
 pub fn load(path: &Path) -> Result<Loaded> {
     let path = store::resolve(path)?;
-    Loaded::read(&mut *reader(&path)?).with_context(|| format!("cannot read {}", path.display()))
+    let loaded = Loaded::read(&mut *reader(&path)?).with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(!loaded.tree.entries().is_empty(), "{} has no line that is a whole event", path.display());
+    Ok(loaded)
 }
 
 /// Reads a file, or `last`, in the background.

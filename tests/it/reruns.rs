@@ -218,10 +218,12 @@ fn what_cannot_run_again_says_why() {
     office.run(&json!([[pay("a")]]), &ALLOW).exits(0);
     let whole = office.sandbox.read("run.jsonl");
     office.sandbox.write("gap", whole.replace("\"type\":\"exec\"", "\"type\":exec"));
+    office.sandbox.write("mangled", whole.replace('\n', "\r"));
     office.sandbox.write("future", whole.replace("\"format\":1", "\"format\":999"));
     for (args, why) in [
         (&["fork", "gap", "--scenario", "s.toml"][..], "damaged or missing"),
         (&["replay", "future"], "update bough"),
+        (&["replay", "mangled"], "no line that is a whole event"),
         (&["fork", "run.jsonl"], "--scenario is needed"),
         (&["fork", "run.jsonl", "--scenario", "s.toml", "--at", "tool:look"], "matches no call"),
         (&["fork", "run.jsonl", "--scenario", "s.toml", "--at", "tool:pay", "--arguments", "{}"], "do not fit"),
