@@ -84,6 +84,27 @@ impl Status {
         }
     }
 
+    /// `timed out`.
+    pub fn words(self) -> String {
+        self.name().replace('_', " ")
+    }
+
+    /// Its sign on the screen and in reports.
+    pub fn glyph(self) -> &'static str {
+        match self {
+            Self::Running => "●",
+            Self::Held => "◆",
+            Self::Done => "✓",
+            Self::Answered => "✎",
+            Self::HandedOff => "»",
+            Self::Denied => "⊘",
+            Self::Cancelled | Self::Stopped => "■",
+            Self::Unfinished => "○",
+            Self::Missing | Self::Unknown => "?",
+            _ => "✗",
+        }
+    }
+
     /// One of `Done`, `Failed`, `Cancelled` and `Unfinished`, the four that a summary uses.
     pub fn coarse(self) -> Self {
         use Status::*;

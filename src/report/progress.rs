@@ -1,6 +1,6 @@
 //! One line for an event, as progress when there is no screen.
 
-use super::words::{arguments, decision, glyph, name, status_words};
+use super::words::{arguments, decision, name};
 use crate::{
     event::{Bodies, Decided, Held, Kind, Stage, Status, Verdict},
     text::{duration, one_line},
@@ -23,7 +23,7 @@ pub fn describe(tree: &Tree, row: Row, bodies: &dyn Bodies) -> Option<String> {
         Kind::Call(call) if !call.delegation => ("→", format!("calls {}", tool()), arguments(&body(), WIDTH)),
         Kind::Outcome(outcome) if call.is_none_or(|call| call.runs.is_empty()) => match outcome.status {
             Status::Done => ("←", format!("got from {}", tool()), text()),
-            status => (glyph(status), format!("{} {}", tool(), status_words(status)), text()),
+            status => (status.glyph(), format!("{} {}", tool(), status.words()), text()),
         },
         Kind::Response(response) => {
             let error = one_line(response.error.as_ref()?, WIDTH);
@@ -35,7 +35,7 @@ pub fn describe(tree: &Tree, row: Row, bodies: &dyn Bodies) -> Option<String> {
         Kind::Decided(decided) if lets_go(decided) => {
             ("◇", "goes on".into(), joined(&[&tool(), &decision(decided)], " "))
         }
-        Kind::End(end) => (glyph(end.status), status_words(end.status), text()),
+        Kind::End(end) => (end.status.glyph(), end.status.words(), text()),
         Kind::Note(note) => (if note.error || note.warning { "!" } else { "·" }, String::new(), text()),
         Kind::Rejected(rejected) => ("!", "command rejected".into(), one_line(&rejected.reason, WIDTH)),
         _ => return None,

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{
     page::{Layout, Page, Tone},
     spending,
-    words::{self, glyph, name, status_words},
+    words::{self, name},
 };
 use crate::{
     event::{Body, Status},
@@ -60,7 +60,7 @@ impl<'a> Report<'a> {
     fn totals(&mut self, elapsed: u64) -> Result<()> {
         let (tree, status) = (self.tree, self.tree.status());
         let title = words::title(tree).map(|title| title + "  ").unwrap_or_default();
-        let state = format!("{} {}  ", glyph(status), status.name());
+        let state = format!("{} {}  ", status.glyph(), status.name());
         let counts = words::counts(tree, elapsed).join(" · ");
         self.page.line(&[(Tone::Strong, &title), (Tone::of(status), &state), (Tone::Plain, &counts)])?;
         self.page.line(&[(Tone::Plain, &words::usage(tree.totals()))])?;
@@ -154,11 +154,11 @@ impl<'a> Report<'a> {
         figures: [String; 4],
     ) -> Result<()> {
         let (status, time) = (words::status(self.tree, node), words::time_taken(self.tree, node));
-        let state = if status == Status::Done { String::new() } else { format!(" [{}]", status_words(status)) };
+        let state = if status == Status::Done { String::new() } else { format!(" [{}]", status.words()) };
         let marks: String = marks.iter().filter(|mark| mark.0).map(|mark| format!(" ({})", mark.1)).collect();
         let parts = [
             (Tone::Muted, guides),
-            (Tone::of(status), glyph(status)),
+            (Tone::of(status), status.glyph()),
             (tone, &format!(" {}", name(title))),
             (Tone::of(status), &state),
             (Tone::Warning, &marks),

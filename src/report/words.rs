@@ -6,25 +6,6 @@ use crate::{
     tree::{Finding, Loaded, Node, RunNode, Symptom, Totals, Tree},
 };
 
-pub fn glyph(status: Status) -> &'static str {
-    match status {
-        Status::Running => "●",
-        Status::Held => "◆",
-        Status::Done => "✓",
-        Status::Answered => "✎",
-        Status::HandedOff => "»",
-        Status::Denied => "⊘",
-        Status::Cancelled | Status::Stopped => "■",
-        Status::Unfinished => "○",
-        Status::Missing | Status::Unknown => "?",
-        _ => "✗",
-    }
-}
-
-pub fn status_words(status: Status) -> String {
-    status.name().replace('_', " ")
-}
-
 /// A name from a recording, safe and of a sane length.
 pub fn name(name: &str) -> String {
     one_line(name, 60)

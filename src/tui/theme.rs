@@ -45,23 +45,15 @@ pub fn badge(text: impl std::fmt::Display, style: Style) -> Span<'static> {
 }
 
 pub fn status(status: Status) -> (&'static str, Style) {
-    match status {
-        Status::Running => ("●", ACCENT),
-        Status::Held => ("◆", HELD),
-        Status::Done => ("✓", GOOD),
-        Status::Answered => ("✎", GOOD),
-        Status::HandedOff => ("»", GOOD),
-        Status::Denied => ("⊘", FAILED),
-        Status::Cancelled | Status::Stopped => ("■", MUTED),
-        Status::Unfinished => ("○", WARNING),
-        Status::Missing | Status::Unknown => ("?", WARNING),
-        _ => ("✗", FAILED),
-    }
-}
-
-/// `timed out`.
-pub fn word(status: Status) -> String {
-    status.name().replace('_', " ")
+    let style = match status {
+        Status::Running => ACCENT,
+        Status::Held => HELD,
+        Status::Done | Status::Answered | Status::HandedOff => GOOD,
+        Status::Cancelled | Status::Stopped => MUTED,
+        Status::Unfinished | Status::Missing | Status::Unknown => WARNING,
+        _ => FAILED,
+    };
+    (status.glyph(), style)
 }
 
 /// Each glyph of ours, and the character that stands for it under `--ascii`.

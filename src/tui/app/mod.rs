@@ -331,7 +331,7 @@ impl App {
             0 if source.is_busy() => "running".into(),
             0 if source.is_loading() => "reading".into(),
             0 if source.is_live() && source.tree.runs().len() == 0 => "waiting".into(),
-            0 => theme::word(source.status()),
+            0 => source.status().words(),
             held => format!("{held} held"),
         };
         format!("bough: {state} - {}", one_line(&source.title(), 60))

@@ -198,7 +198,7 @@ fn headline(status: Status, facts: impl IntoIterator<Item = String>) -> Vec<(Str
         .into_iter()
         .filter(|fact| !fact.is_empty())
         .flat_map(|it| [(" · ".into(), theme::own(MUTED)), (it, PLAIN)]);
-    [(format!("{glyph} {}", theme::word(status)), theme::own(style))].into_iter().chain(facts).collect()
+    [(format!("{glyph} {}", status.words()), theme::own(style))].into_iter().chain(facts).collect()
 }
 
 fn when(is_so: bool, fact: &str) -> String {

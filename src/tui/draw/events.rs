@@ -242,7 +242,7 @@ fn ending(status: Status, text: &str) -> Entry {
             glyph,
             if status.is_error() { "failed" } else { "ended" },
             style,
-            format!("{}: {text}", theme::word(status)),
+            format!("{}: {text}", status.words()),
         ),
     }
 }

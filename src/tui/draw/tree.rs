@@ -10,9 +10,9 @@ use tui_tree_widget::{Tree as TreeWidget, TreeItem, TreeState};
 
 use super::{Plan, Scene, pane};
 use crate::{
-    event::{CallId, Kind, Micros, Status},
+    event::{CallId, Micros, Status},
     text::{clip, duration, plural},
-    tree::{CallNode, Node, Row, RunNode},
+    tree::{CallNode, Node, RunNode},
     tui::{
         detail::tally,
         doc::cells,
@@ -169,7 +169,7 @@ fn of_node(scene: &Scene, node: Node) -> Entry {
 fn outcome(scene: &Scene, node: Node) -> Option<Span<'static>> {
     let is_plain = |status| matches!(status, Status::Running | Status::Held | Status::Done | Status::Failed);
     let status = scene.moment.status(node).filter(|&status| !is_plain(status))?;
-    Some(Span::styled(theme::word(status), theme::status(status).1))
+    Some(Span::styled(status.words(), theme::status(status).1))
 }
 
 fn of_run(scene: &Scene, run: &RunNode, is_folded: bool) -> Entry {
@@ -202,8 +202,7 @@ fn of_run(scene: &Scene, run: &RunNode, is_folded: bool) -> Entry {
 
 fn of_call(scene: &Scene, call: &CallNode) -> Entry {
     let (source, node) = (&scene.view.source, Node::Call(call.id));
-    let is_edit = |&row: &Row| matches!(&source.tree.event(row).kind, Kind::Exec(exec) if exec.edited);
-    let edit = call.exec.filter(|&row| scene.moment.has(row)).filter(is_edit);
+    let edit = source.tree.edit(call).filter(|&row| scene.moment.has(row));
     let again = call.again.map(|_| Span::styled("↻ ", ACCENT));
     Entry {
         name: again.into_iter().chain([Span::styled(tool(call), PLAIN)]).collect(),

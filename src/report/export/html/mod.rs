@@ -72,7 +72,7 @@ fn data(loaded: &Loaded, out: &mut dyn Write) -> Result<()> {
     let overview = Overview {
         title: words::title(tree).unwrap_or_else(|| "Agent run".into()),
         status: tree.status().name(),
-        glyph: words::glyph(tree.status()),
+        glyph: tree.status().glyph(),
         facts,
         findings: findings.collect(),
         critical: nodes(&mut profile.critical_path.iter().map(|stretch| stretch.row)),

@@ -114,9 +114,9 @@ impl<'a> Drawer<'a> {
         Node {
             kind,
             name: name(title),
-            status: words::status_words(status),
+            status: status.words(),
             tone: status.coarse().name(),
-            glyph: words::glyph(status),
+            glyph: status.glyph(),
             seq: event.seq,
             start,
             end: self.time(end).max(start),
