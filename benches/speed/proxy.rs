@@ -75,7 +75,7 @@ fn many_streams(upstream: &str) {
         }))
     };
     let (direct, proxied) = (first_events(upstream), first_events(&proxy.url));
-    let is_whole = |line: &&str| line.contains(r#""type":"end""#) && line.matches("word").count() == EVENTS;
+    let is_whole = |line: &&str| line.contains(r#""type":"response""#) && line.matches("word").count() == EVENTS;
     let whole = proxy.recording().lines().filter(is_whole).count();
     println!(
         "{STREAMS} slow streams at once: {whole} recorded whole; first event after {proxied:.1?}, direct {direct:.1?}"
