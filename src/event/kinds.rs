@@ -47,11 +47,12 @@ macro_rules! kinds {
     };
 }
 
+// A tree holds every event, so large payloads are boxed.
 kinds! {
     "recording" => Header(Box<Header>),
     "server" => Server(Server),
     "chart" => Chart(Chart),
-    "effect" => Effect(Effect),
+    "effect" => Effect(Box<Effect>),
     "item" => Item(Item),
     "start" => Start(Box<Start>),
     "link" => Relink(Relink),
@@ -62,14 +63,14 @@ kinds! {
     "request" => Request(Request),
     "delta" => Delta(Delta),
     "response" => Response(Box<Response>),
-    "call" => Call(Call),
+    "call" => Call(Box<Call>),
     "held" => Held(Box<Held>),
     "decided" => Decided(Decided),
     "exec" => Exec(Exec),
     "result" => Outcome(Outcome),
     "end" => End(End),
     "note" => Note(Note),
-    "controls" => Controls(Controls),
+    "controls" => Controls(Box<Controls>),
     "rejected" => Rejected(Rejected),
     "finished" => Finished(Finished),
 }

@@ -28,7 +28,7 @@ impl Tree {
         match &event.kind {
             Kind::Item(item) => drop(self.items.insert(item.item, entry.body)),
             Kind::Chart(_) => self.chart = Some(row),
-            Kind::Controls(controls) => self.controls = controls.clone(),
+            Kind::Controls(controls) => self.controls = (**controls).clone(),
             Kind::Finished(_) => self.finished = Some(row),
             Kind::Start(start) => self.start_run(row, event, start),
             Kind::Relink(relink) => {

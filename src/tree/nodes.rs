@@ -15,7 +15,10 @@ pub struct Life(Vec<(Row, Status)>);
 
 impl Life {
     pub(super) fn new(row: Row, status: Status) -> Self {
-        Self(vec![(row, status)])
+        // Most nodes change once, and so never need a second allocation.
+        let mut changes = Vec::with_capacity(3);
+        changes.push((row, status));
+        Self(changes)
     }
 
     pub(super) fn set(&mut self, row: Row, status: Status) {

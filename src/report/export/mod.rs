@@ -66,7 +66,7 @@ fn calls_of(tree: &Tree, request: Row) -> impl Iterator<Item = (Row, &Call)> {
     let rows = tree.event(request).run.and_then(|run| tree.run(run)).map_or(&[][..], |run| &run.rows);
     let later = rows[rows.partition_point(|&row| row <= request)..].iter().map(|&row| (row, &tree.event(row).kind));
     later.take_while(|(_, kind)| !matches!(kind, Kind::Request(_))).filter_map(|(row, kind)| match kind {
-        Kind::Call(call) if call.again.is_none() => Some((row, call)),
+        Kind::Call(call) if call.again.is_none() => Some((row, &**call)),
         _ => None,
     })
 }

@@ -62,7 +62,8 @@ impl<'a> Scrubber<'a> {
                 self.prose(error);
                 items.retain(|_| keep == Keep::Everything);
             }
-            Kind::Call(Call { tool, qualified, id, hash, delegation: _, again: _ }) => {
+            Kind::Call(call) => {
+ let Call { tool, qualified, id, hash, delegation: _, again: _ } = &mut **call;
                 self.names([tool].into_iter().chain(qualified));
                 self.names(id);
                 self.hash(hash);
@@ -80,13 +81,15 @@ impl<'a> Scrubber<'a> {
             Kind::Decided(Decided { rule, stage: _, verdict: _, by: _, hold: _ }) => self.prose(rule),
             Kind::Exec(Exec { definition, effect: _, edited: _ }) => self.hash(definition),
             Kind::Outcome(Outcome { hash, status: _, background: _ }) => self.hash(hash),
-            Kind::Effect(Effect { tool, hash, key: _, finished: _, redone: _ }) => {
+            Kind::Effect(effect) => {
+ let Effect { tool, hash, key: _, finished: _, redone: _ } = &mut **effect;
                 self.names([tool]);
                 self.hash(hash);
             }
             Kind::Server(Server { name }) => self.names([name]),
             Kind::Override(Override { model, turn: _, instructions: _ }) => self.names(model),
-            Kind::Controls(Controls { breakpoints, allowed, paused: _ }) => {
+            Kind::Controls(controls) => {
+ let Controls { breakpoints, allowed, paused: _ } = &mut **controls;
                 self.prose(breakpoints.iter_mut().map(|breakpoint| &mut breakpoint.filter).chain(allowed));
             }
             Kind::Rejected(Rejected { reason }) => self.prose([reason]),
