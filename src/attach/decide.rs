@@ -14,7 +14,7 @@ use super::{
     turns::Issued,
 };
 use crate::{
-    event::{Body, Call, Cause, Decided, Decider, Event, Hash, Json, Name, Stage, Status, Verdict},
+    event::{Body, Call, Cause, Decided, Decider, Event, Json, Name, Stage, Status, Verdict},
     gate::{Callee, Halt, Passage, Policy, Proposal},
     schema::Schema,
     wire::ToolCall,
@@ -83,7 +83,7 @@ impl Exchange {
 
     fn propose(&self, call: &ToolCall, replayed: bool) -> Proposal {
         let (log, tool, body) = (&self.proxy.log, Name::from(&*call.name), Body::of_call(&call.arguments));
-        let hash = body.arguments.as_ref().map_or_else(|| Hash::of(&body.text), Json::content_hash);
+        let hash = body.argument_hash();
         // Frameworks repair broken JSON, so rules have to see it too.
         let arguments = body.arguments.clone().unwrap_or_else(|| Json::of(&body.text));
         let (id, model) = (log.recorder.next_call(), self.proxy.tracker.lock().roster.delegate_of(&tool));

@@ -87,7 +87,7 @@ impl Meaning {
     /// Returns the hash of its name and arguments.
     fn call(&mut self, call: &ToolCall) -> Hash {
         let arguments = Body::of_call(&call.arguments);
-        let hash = arguments.arguments.as_ref().map_or_else(|| Hash::of(&call.arguments), Json::content_hash);
+        let hash = arguments.argument_hash();
         let hash = hash.then(&call.name);
         self.calls = self.calls.wrapping_add(hash.0);
         hash

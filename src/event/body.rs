@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Json;
+use super::{Hash, Json};
 
 /// What each kind of event keeps here is stated on that kind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +35,11 @@ impl Body {
     pub fn of_call(arguments: &str) -> Self {
         let arguments = if arguments.trim().is_empty() { "{}" } else { arguments };
         Json::parse(arguments).map_or_else(|_| Self::text(arguments), Self::arguments)
+    }
+
+    /// A hash of a call's arguments that ignores their spelling, if they are JSON.
+    pub fn argument_hash(&self) -> Hash {
+        self.arguments.as_ref().map_or_else(|| Hash::of(&self.text), Json::content_hash)
     }
 
     /// A call's arguments as the model wrote them, valid or not.

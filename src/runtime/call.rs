@@ -241,7 +241,7 @@ pub fn call_event(name: &str, tool: Option<&Arc<Callable>>, body: &Body, call: C
     Event::new(Call {
         tool: name.into(),
         qualified: tool.map(|tool| tool.qualified.clone()).filter(|qualified| **qualified != *name),
-        hash: body.arguments.as_ref().map_or_else(|| Hash::of(&body.text), Json::content_hash),
+        hash: body.argument_hash(),
         delegation: tool.is_some_and(|tool| tool.delegation().is_some()),
         ..call
     })
