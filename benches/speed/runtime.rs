@@ -1,4 +1,4 @@
-//! The CPU that a tree of sub-agents takes, beside the peers named by `RIG` and `AGENTS_PYTHON`, and replay.
+//! The CPU that a tree of sub-agents takes, beside the peers named by `RIG` and `AGENTS_PYTHON`; attach and replay.
 
 use std::{env, fs, path::Path, process::Command};
 
@@ -70,6 +70,20 @@ pub fn run() {
         println!(
             "{task}, ms of CPU: Chat Completions bough {chat}, rig {rig}; Responses bough {responses}, Agents SDK {sdk}"
         );
+    }
+
+    for task in ["scout 200", "scout 2000", "weather 2000"] {
+        let (program, record) =
+            (["--", env!("CARGO_BIN_EXE_bough"), "run", "s.toml", task], format!("attached {task}"));
+        let cpu = |args: &[&str]| {
+            let before = cpu_of_children();
+            survey(&mut bough(args));
+            cpu_of_children() - before
+        };
+        let alone = cpu(&program[2..]);
+        let attached = cpu(&[&["attach", "--record", &record][..], &program].concat()) - alone;
+        let replayed = cpu(&[&["attach", "--replay", &record, "--allow", "tool:*"][..], &program].concat()) - alone;
+        println!("{task}, ms of CPU: attach {attached:.0}, attach --replay {replayed:.0}");
     }
 
     for (task, last, calls) in [

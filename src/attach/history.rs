@@ -24,7 +24,6 @@ pub struct Message {
     pub native: Json,
     /// As it is recorded.
     pub stored: Json,
-    pub stored_hash: Hash,
     pub role: Role,
     meaning: Meaning,
     calls: Vec<Half>,
@@ -300,6 +299,6 @@ impl Reader {
         let original = (role == Role::Assistant).then(|| self.replies.get(&stored.content_hash())).flatten();
         let stored = original.cloned().unwrap_or(stored);
         let text = Mutex::new(text_of(parts).filter(|_| role == Role::User));
-        Message { native: native.clone(), stored_hash: stored.hash(), stored, role, meaning, calls, results, text }
+        Message { native: native.clone(), stored, role, meaning, calls, results, text }
     }
 }

@@ -46,6 +46,7 @@ use crate::{
     recording::Recorder,
     scenario::Limits,
     text::Secrets,
+    wire::Recent,
 };
 use joins::Joins;
 use program::Running;
@@ -101,6 +102,7 @@ struct Proxy {
     upstreams: Upstreams,
     tape: Option<Mutex<Tape>>,
     tracker: Mutex<Tracker>,
+    recent: Mutex<Recent>,
     joins: Joins,
     exchanges: TaskTracker,
     /// What has been said already, of the things that are said once.
@@ -228,6 +230,7 @@ pub async fn run(
         tracker: Mutex::new(Tracker::new(log.clone(), roster, tape.is_some())),
         budget: Budget::of_tree(&Limits { cost: max_cost, ..Limits::default() }),
         tape: tape.map(Mutex::new),
+        recent: Mutex::default(),
         joins: Joins::default(),
         exchanges: TaskTracker::new(),
         said: Mutex::default(),

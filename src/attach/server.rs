@@ -193,7 +193,12 @@ async fn read_request(proxy: &Proxy, protocol: Protocol, outgoing: &mut Outgoing
     if proxy.leaves_requests_alone() && !proxy.joins.is_held(key) {
         outgoing.early = Some(AbortOnDropHandle::new(tokio::spawn(outgoing.send(body.clone()))));
     }
-    spawn_blocking(move || wire::Request::read(protocol, &body).ok()).await.ok()?
+    let mut known = proxy.recent.lock().recognise(protocol, body);
+    let is_mostly_known = known.unread_bytes() < LARGE;
+    let read = move || known.read().ok().map(|request| (request, known));
+    let (request, known) = if is_mostly_known { read() } else { spawn_blocking(read).await.ok()? }?;
+    proxy.recent.lock().keep(known);
+    Some(request)
 }
 
 async fn read_body(headers: &HeaderMap, body: Body) -> Result<Bytes, (u16, String)> {

@@ -190,7 +190,7 @@ impl Tracker {
             tools: request.tools.as_ref().map(masked),
             messages: messages.iter().map(|message| message.stored.clone()).collect(),
         };
-        let sent: Vec<_> = messages.iter().map(|message| message.stored_hash).collect();
+        let sent: Vec<_> = messages.iter().map(|message| message.stored.hash()).collect();
         let (run, request) = (&mut self.runs[&id], self.log.recorder.next_request());
         if !sent.starts_with(&run.sent) {
             run.prefix = Prefix::default();

@@ -1,15 +1,17 @@
 //! JSON kept as the text it came in, since a parsed `Value` rounds large integers and merges duplicate keys.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use serde_json::{Value, value::RawValue};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// Valid JSON on one line. Cloning shares the text.
-#[derive(Clone, Serialize)]
-#[serde(transparent)]
-pub struct Json(Arc<RawValue>);
+/// Valid JSON on one line. Clones share the text and its hash.
+#[derive(Clone)]
+pub struct Json(Arc<(Box<RawValue>, OnceLock<Hash>)>);
 
 impl Json {
     pub fn parse(text: &str) -> serde_json::Result<Self> {
@@ -22,7 +24,7 @@ impl Json {
     }
 
     pub fn as_str(&self) -> &str {
-        self.0.get()
+        self.0.0.get()
     }
 
     pub fn read<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
@@ -31,7 +33,7 @@ impl Json {
 
     /// A hash of the exact text.
     pub fn hash(&self) -> Hash {
-        Hash::of(self.as_str())
+        *self.0.1.get_or_init(|| Hash::of(self.as_str()))
     }
 
     /// A hash that ignores spacing, escapes and the order of keys.
@@ -65,19 +67,25 @@ impl Json {
 }
 
 impl From<Box<RawValue>> for Json {
-    fn from(raw: Box<RawValue>) -> Self {
-        if memchr::memchr2(b'\n', b'\r', raw.get().as_bytes()).is_none() {
-            return Self(raw.into());
-        }
+    fn from(mut raw: Box<RawValue>) -> Self {
         // In valid JSON a line break can only be spacing.
-        let one_line = raw.get().split(['\n', '\r']).map(str::trim_ascii).collect();
-        Self(RawValue::from_string(one_line).expect("only spacing was removed").into())
+        if memchr::memchr2(b'\n', b'\r', raw.get().as_bytes()).is_some() {
+            let one_line = raw.get().split(['\n', '\r']).map(str::trim_ascii).collect();
+            raw = RawValue::from_string(one_line).expect("only spacing was removed");
+        }
+        Self(Arc::new((raw, OnceLock::new())))
     }
 }
 
 impl From<&RawValue> for Json {
     fn from(raw: &RawValue) -> Self {
         raw.to_owned().into()
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.0.serialize(serializer)
     }
 }
 

@@ -26,24 +26,29 @@ impl Prefix {
 
     /// The hash of a whole request that begins with these messages.
     pub fn hash(&self, request: &wire::Request) -> Hash {
-        let frame = [Some(&request.settings), request.system.as_ref(), request.tools.as_ref()];
-        frame.iter().fold(self.hash_messages(request), |hash, part| hash.then(part.map_or("", |part| part.as_str())))
+        with_frame(self.hash_messages(request), request)
     }
+}
+
+fn with_frame(messages: Hash, request: &wire::Request) -> Hash {
+    let frame = [Some(&request.settings), request.system.as_ref(), request.tools.as_ref()];
+    frame.iter().fold(messages, |hash, part| hash.then(part.map_or("", |part| part.as_str())))
 }
 
 impl Recorder {
     /// Stores what is new in `request` since `prefix`, which then moves on to cover it.
     pub fn input(&self, id: RequestId, request: &wire::Request, prefix: &mut Prefix) -> Box<Input> {
+        let messages = prefix.hash_messages(request);
         let input = Input {
             protocol: request.protocol,
-            hash: prefix.hash(request),
+            hash: with_frame(messages, request),
             settings: self.item(&request.settings),
             system: request.system.as_ref().map(|system| self.item(system)),
             tools: request.tools.as_ref().map(|tools| self.item(tools)),
             base: prefix.request,
             messages: request.messages[prefix.count..].iter().map(|message| self.item(message)).collect(),
         };
-        *prefix = Prefix { request: Some(id), count: request.messages.len(), hash: prefix.hash_messages(request) };
+        *prefix = Prefix { request: Some(id), count: request.messages.len(), hash: messages };
         Box::new(input)
     }
 }

@@ -15,6 +15,7 @@ mod fault;
 mod fold;
 mod gemini;
 mod message;
+mod recent;
 mod request;
 mod responses;
 mod route;
@@ -27,6 +28,7 @@ pub use emit::{Emitter, Ending, Revision, error_body, response_body, revise};
 pub use fault::Fault;
 pub use fold::{Fold, Folded, Head, News, Reply};
 pub use message::{Part, Role, Said, ToolCall, ToolResult, ToolSpec, assistant, describe, results, said, user};
+pub use recent::Recent;
 pub use request::{Request, Settings};
 pub use route::Route;
 

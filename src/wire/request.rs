@@ -3,10 +3,12 @@
 use std::fmt;
 
 use anyhow::{Context, Result, anyhow, bail};
+use memchr::memmem;
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{MapAccess, SeqAccess, Visitor},
 };
+use serde_json::value::RawValue;
 
 use super::{
     Fields, Object, Raw, Role, ToolResult, ToolSpec, dialect,
@@ -77,15 +79,27 @@ impl Request {
     }
 
     pub fn read(protocol: Protocol, body: &[u8]) -> Result<Self> {
+        let (request, listed) = Self::split(protocol, body)?;
+        Ok(request.with_listed(listed.into_iter().map(Json::from)))
+    }
+
+    /// The request without its list of messages, and each of those as a slice of `body`.
+    pub(super) fn split(protocol: Protocol, body: &[u8]) -> Result<(Self, Vec<&RawValue>)> {
         let context = || format!("not a {} request", dialect(protocol).name());
         let mut reader = serde_json::Deserializer::from_str(str::from_utf8(body).with_context(context)?);
-        let mut request = reader.deserialize_map(Parts(protocol)).with_context(context)?;
+        let parts = reader.deserialize_map(Parts(protocol)).with_context(context)?;
         reader.end().with_context(context)?;
-        let starts_with_system = || request.messages.first().is_some_and(is_system_message);
-        if request.system.is_none() && request.takes_system_message() && starts_with_system() {
-            request.system = Some(request.messages.remove(0));
+        Ok(parts)
+    }
+
+    /// Completes what [`Self::split`] began.
+    pub(super) fn with_listed(mut self, listed: impl Iterator<Item = Json>) -> Self {
+        let mut listed = listed.peekable();
+        if self.system.is_none() && self.takes_system_message() {
+            self.system = listed.next_if(is_system_message);
         }
-        Ok(request)
+        self.messages.extend(listed);
+        self
     }
 
     /// The exact JSON that is sent.
@@ -156,44 +170,51 @@ impl Request {
 }
 
 fn is_system_message(message: &Json) -> bool {
-    Role::read(&Fields::of(message)) == Role::System
+    // Searching a long message is ten times faster than parsing it.
+    let has = |word: &str| memmem::find(message.as_str().as_bytes(), word.as_bytes()).is_some();
+    [r#""system""#, r#""developer""#, r"\u00"].into_iter().any(has) && Role::read(&Fields::of(message)) == Role::System
 }
 
 /// Splits a body in one pass.
 struct Parts(Protocol);
 
 impl<'de> Visitor<'de> for Parts {
-    type Value = Request;
+    type Value = (Request, Vec<&'de RawValue>);
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Request, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let (protocol, dialect) = (self.0, dialect(self.0));
-        let (mut settings, mut system, mut tools, mut messages) = (Object::default(), None, None, Vec::new());
+        let (mut settings, mut system, mut tools, mut found) = (Object::default(), None, None, Messages::default());
         while let Some(Lossy(key)) = map.next_key()? {
             match &*key {
                 "tools" => tools = map.next_value()?,
-                key if key == dialect.messages_key() => Messages(messages) = map.next_value()?,
+                key if key == dialect.messages_key() => found = map.next_value()?,
                 key if dialect.system_keys().contains(&key) => system = map.next_value()?,
                 key => settings.set(key, map.next_value()?),
             }
         }
-        Ok(Request { protocol, settings: settings.json(), system, tools, messages })
+        let messages = Vec::from_iter(found.prompt);
+        Ok((Request { protocol, settings: settings.json(), system, tools, messages }, found.listed))
     }
 }
 
 /// A list, or the string that Responses takes for one user message.
-struct Messages(Vec<Json>);
+#[derive(Default)]
+struct Messages<'a> {
+    listed: Vec<&'a RawValue>,
+    prompt: Option<Json>,
+}
 
-impl<'de> Deserialize<'de> for Messages {
+impl<'de> Deserialize<'de> for Messages<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self(Vec::new()))
+        deserializer.deserialize_any(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Messages {
+impl<'de> Visitor<'de> for Messages<'de> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -201,12 +222,12 @@ impl<'de> Visitor<'de> for Messages {
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        Ok(Self(vec![message::user(Protocol::Responses, text)]))
+        Ok(Self { prompt: Some(message::user(Protocol::Responses, text)), ..self })
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
         while let Some(message) = list.next_element()? {
-            self.0.push(message);
+            self.listed.push(message);
         }
         Ok(self)
     }

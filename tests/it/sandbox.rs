@@ -73,7 +73,9 @@ impl Sandbox {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_bough"));
         command.args(args).current_dir(self.folder.path()).env_clear();
-        command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.folder.path()).envs(self.env.clone());
+        command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.folder.path());
+        // A killed process cannot remove its temporary files.
+        command.env("TMPDIR", self.folder.path()).envs(self.env.clone());
         command
     }
 
