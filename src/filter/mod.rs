@@ -127,6 +127,12 @@ impl FromStr for Filter {
     }
 }
 
+impl From<Needle> for Filter {
+    fn from(needle: Needle) -> Self {
+        Self { source: needle.to_string(), expression: Expression::Term(Term::Text(needle)) }
+    }
+}
+
 impl fmt::Display for Filter {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.source)

@@ -5,7 +5,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{CallNode, Row, RunNode, Tree};
 use crate::{
-    event::{Hash, Kind, Outcome, Response, RunId, Status, Stop},
+    event::{Hash, Kind, Name, Outcome, Response, RunId, Status, Stop},
     filter::FINDINGS,
     text::one_line,
 };
@@ -54,9 +54,9 @@ pub struct Findings {
     /// By a hash of run, tool, arguments and result: how many calls the run had made when it last got that result, or
     /// `None` once it has got it twice.
     seen: FxHashMap<Hash, Option<u32>>,
-    /// By parent, the `end` rows of children whose answers no request has held yet, and of those that failed.
+    /// By parent, the `end` rows of children whose answers no request has held yet, and by agent of those that failed.
     unread: FxHashMap<RunId, Vec<Row>>,
-    failed: FxHashMap<RunId, Vec<Row>>,
+    failed: FxHashMap<RunId, IndexMap<Name, Vec<Row>, FxBuildHasher>>,
 }
 
 impl Findings {
@@ -155,7 +155,7 @@ impl Tree {
 
     fn at_end(&mut self, row: Row, id: RunId, status: Status) -> Vec<Sign> {
         self.tell_parent(row, id, status);
-        let [unread, failed] = [&mut self.findings.unread, &mut self.findings.failed].map(|rows| rows.remove(&id));
+        let (unread, failed) = (self.findings.unread.remove(&id), self.findings.failed.remove(&id));
         let (run, mut signs) = (&self.runs[&id], Vec::new());
         let child = |row| self.event(row).run.and_then(|child| self.run(child)).map(|child| (row, child));
         let is_background = |child: &RunNode| {
@@ -169,7 +169,7 @@ impl Tree {
             }
         }
         if status == Status::Done {
-            for (row, child) in failed.into_iter().flatten().filter_map(child) {
+            for (row, child) in failed.into_iter().flatten().flat_map(|(_, rows)| rows).filter_map(child) {
                 let how = if child.life.last() == Status::Empty { "gave no answer" } else { "failed" };
                 let message = format!("{} {how}, and {} still ended as done", child.name(), run.name());
                 signs.push(Sign::new(Symptom::IgnoredFailure, row, message));
@@ -187,14 +187,12 @@ impl Tree {
             return;
         }
         if status.is_error() {
-            self.findings.failed.entry(link.parent).or_default().push(row);
+            self.findings.failed.entry(link.parent).or_default().entry(run.agent.clone()).or_default().push(row);
         } else if status == Status::Done {
             // A later run of the same agent that succeeds makes the failure good.
-            let is_retried = |failure: Row| {
-                let failed = self.entries[failure as usize].event.run.and_then(|failed| self.runs.get(&failed));
-                failure < run.life.start() && failed.is_some_and(|failed| failed.agent == run.agent)
-            };
-            self.findings.failed.entry(link.parent).and_modify(|rows| rows.retain(|&row| !is_retried(row)));
+            if let Some(rows) = self.findings.failed.get_mut(&link.parent).and_then(|by| by.get_mut(&run.agent)) {
+                rows.drain(..rows.partition_point(|&failure| failure < run.life.start()));
+            }
             if call.is_some() {
                 self.findings.unread.entry(link.parent).or_default().push(row);
             }

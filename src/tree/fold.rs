@@ -1,6 +1,6 @@
 //! Applies one event to the tree. An event that names something unknown is kept as a row and changes nothing else.
 
-use super::{CallNode, Exchange, Hold, Life, Row, RunNode, Totals, Tree};
+use super::{CHECKPOINT, CallNode, Exchange, Hold, Life, Row, RunNode, Totals, Tree};
 use crate::event::{Call, Entry, Event, HoldId, Kind, Link, RunId, Start, Status};
 
 impl Tree {
@@ -11,7 +11,7 @@ impl Tree {
     }
 
     /// Passes new totals up to the roots, deepest first, so that a batch of events visits each ancestor once.
-    pub(super) fn settle(&mut self) {
+    pub fn settle(&mut self) {
         while let Some(((depth, id), added)) = self.unsettled.pop_last() {
             let run = &mut self.runs[&id];
             run.subtree.add(&added);
@@ -21,8 +21,8 @@ impl Tree {
         }
     }
 
-    /// Leaves the totals of subtrees for [`Self::settle`].
-    pub(super) fn apply(&mut self, entry: Entry) -> Row {
+    /// As [`Self::push`], but the totals of subtrees are behind until [`Self::settle`].
+    pub fn apply(&mut self, entry: Entry) -> Row {
         let row = self.entries.len() as Row;
         let event = &entry.event;
         match &event.kind {
@@ -44,6 +44,9 @@ impl Tree {
         self.update_call(row, event);
         self.update_run(row, event);
         self.entries.push(entry);
+        if self.entries.len().is_multiple_of(CHECKPOINT) {
+            self.checkpoints.push(self.totals);
+        }
         self.look_for_symptoms(row);
         row
     }
@@ -101,7 +104,6 @@ impl Tree {
         for below in self.subtree(id).map(|run| run.id).collect::<Vec<_>>() {
             self.runs[&below].depth = self.runs[&below].link.map_or(0, |link| self.runs[&link.parent].depth + 1);
         }
-        self.shape += 1;
     }
 
     fn update_lineage(&mut self, run: RunId, change: impl Fn(&mut Totals)) {
@@ -136,7 +138,6 @@ impl Tree {
             arguments: call.hash,
         };
         self.calls.insert(id, node);
-        self.shape += 1;
     }
 
     fn open_hold(&mut self, row: Row, event: &Event, hold: HoldId) {
@@ -217,7 +218,7 @@ impl Tree {
         }
         added.iter().for_each(|added| run.own.add(added));
         run.rows.push(row);
-        if run.rows.len().is_multiple_of(RunNode::CHECKPOINT) {
+        if run.rows.len().is_multiple_of(CHECKPOINT) {
             run.checkpoints.push(run.own);
         }
         if let Some(added) = added {

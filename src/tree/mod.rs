@@ -24,11 +24,14 @@ pub use subject::RowSubject;
 pub use totals::Totals;
 
 use crate::event::{
-    BodyRef, CallId, Controls, Entry, Event, Header, Held, HoldId, ItemId, Kind, RequestId, RunId, Status,
+    BodyRef, CallId, Controls, Entry, Event, Header, Held, HoldId, ItemId, Kind, RequestId, RunId, Status, Verdict,
 };
 
 /// An event's position in [`Tree::entries`]. It equals `seq` unless lines were lost or filtered out.
 pub type Row = u32;
+
+/// Totals are kept after every so many rows, so that past ones need no second fold.
+const CHECKPOINT: usize = 64;
 
 /// In the order of first appearance.
 type ById<T> = IndexMap<u32, T, FxBuildHasher>;
@@ -43,14 +46,15 @@ pub struct Tree {
     items: FxHashMap<ItemId, BodyRef>,
     open_holds: BTreeSet<HoldId>,
     totals: Totals,
-    /// By depth and run, what has yet to be added to its subtree and those above. Empty between calls.
+    /// `totals` after every [`CHECKPOINT`] rows.
+    checkpoints: Vec<Totals>,
+    /// By depth and run, what has yet to be added to its subtree and those above.
     unsettled: BTreeMap<(u32, RunId), Totals>,
     findings: Findings,
     controls: Controls,
     chart: Option<Row>,
     finished: Option<Row>,
     abandoned: bool,
-    shape: u64,
 }
 
 impl Tree {
@@ -106,7 +110,12 @@ impl Tree {
 
     /// The row with a call's arguments, if they are not those that the model wrote.
     pub fn edit(&self, call: &CallNode) -> Option<Row> {
-        call.exec.filter(|&row| matches!(&self.event(row).kind, Kind::Exec(exec) if exec.edited))
+        // An edited call can be held again before it starts, as a repeat.
+        call.exec.or(call.decided).filter(|&row| match &self.event(row).kind {
+            Kind::Exec(exec) => exec.edited,
+            Kind::Decided(decided) => decided.verdict == Verdict::Edited,
+            _ => false,
+        })
     }
 
     pub fn exchange(&self, id: RequestId) -> Option<&Exchange> {
@@ -181,11 +190,6 @@ impl Tree {
 
     pub fn finished(&self) -> Option<Row> {
         self.finished
-    }
-
-    /// Changes whenever a node is added or moved, so that a view knows when to lay the tree out again.
-    pub fn shape(&self) -> u64 {
-        self.shape
     }
 
     /// Says whether the source has gone, in which case whatever is still open is unfinished.

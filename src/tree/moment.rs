@@ -2,14 +2,14 @@
 
 use std::cell::OnceCell;
 
-use super::{CallNode, Life, Node, Row, RunNode, Totals, Tree};
-use crate::event::{Micros, Status};
+use super::{CHECKPOINT, CallNode, Life, Node, Row, RunNode, Totals, Tree};
+use crate::event::{Micros, RequestId, RunId, Status};
 
 pub struct Moment<'a> {
     pub tree: &'a Tree,
     /// The last row that has happened. `Row::MAX` is the present.
     row: Row,
-    /// Past totals of each run's subtree, in the order of `Tree::runs`, and last the whole tree's.
+    /// Past totals of each run's subtree, in the order of `Tree::runs`.
     past: OnceCell<Vec<Totals>>,
 }
 
@@ -21,6 +21,14 @@ impl Tree {
     pub fn at(&self, row: Row) -> Moment<'_> {
         let row = if row as usize + 1 >= self.entries.len() { Row::MAX } else { row };
         Moment { tree: self, row, past: OnceCell::new() }
+    }
+
+    /// The run that a node is directly below.
+    pub fn parent(&self, node: Node) -> Option<RunId> {
+        match node {
+            Node::Run(run) => Some(self.run(run)?.link?.parent),
+            Node::Call(call) => Some(self.call(call)?.run),
+        }
     }
 
     pub fn life(&self, node: Node) -> Option<&Life> {
@@ -39,6 +47,11 @@ impl<'a> Moment<'a> {
     /// Whether that row had happened.
     pub fn has(&self, row: Row) -> bool {
         row <= self.row
+    }
+
+    /// Those of some rows in order that had happened.
+    pub fn among<'r>(&self, rows: &'r [Row]) -> &'r [Row] {
+        &rows[..rows.partition_point(|&row| self.has(row))]
     }
 
     /// The time of the last event that had happened.
@@ -73,40 +86,59 @@ impl<'a> Moment<'a> {
         Some((time(first), (!status.is_open()).then(|| time(last).max(time(first)))))
     }
 
+    /// The event that had ended the run, unless it was at work. A follow-up opens a run again.
+    pub fn end(&self, run: &RunNode) -> Option<Row> {
+        let &(changed, _) = run.life.until(self.row).last().filter(|(_, status)| !status.is_open())?;
+        Some(run.end.filter(|&row| self.has(row)).unwrap_or(changed))
+    }
+
+    pub fn latest_request(&self, run: &RunNode) -> Option<RequestId> {
+        let has_begun = |&id: &RequestId| self.tree.exchange(id).is_some_and(|exchange| self.has(exchange.request));
+        run.requests[..run.requests.partition_point(has_begun)].last().copied()
+    }
+
     pub fn own(&self, run: &RunNode) -> Totals {
-        let count = run.rows.partition_point(|&row| self.has(row));
-        if count == run.rows.len() {
-            return run.own;
+        match self.among(&run.rows).len() {
+            count if count == run.rows.len() => run.own,
+            count => self.sum(&run.checkpoints, count, |at| run.rows[at]),
         }
-        let passed = count / RunNode::CHECKPOINT;
-        let mut totals = passed.checked_sub(1).map(|last| run.checkpoints[last]).unwrap_or_default();
-        let since = &run.rows[passed * RunNode::CHECKPOINT..count];
-        since.iter().filter_map(|&row| Totals::of(self.tree.event(row))).for_each(|added| totals.add(&added));
-        totals
     }
 
     pub fn subtree(&self, run: &RunNode) -> Totals {
-        match self.tree.runs.get_index_of(&run.id) {
-            Some(index) if !self.is_present() => self.past()[index],
-            _ => run.subtree,
+        match self.tree.runs.get_index_of(&run.id).filter(|_| !self.is_present()) {
+            None => run.subtree,
+            // These two need no visit to every run.
+            Some(_) if run.children.is_empty() => self.own(run),
+            Some(_) if run.subtree == self.tree.totals => self.totals(),
+            Some(index) => self.past()[index],
         }
     }
 
     pub fn totals(&self) -> Totals {
-        if self.is_present() { self.tree.totals } else { self.past()[self.tree.runs.len()] }
+        match self.is_present() {
+            true => self.tree.totals,
+            false => self.sum(&self.tree.checkpoints, self.row as usize + 1, |at| at as Row),
+        }
+    }
+
+    /// The totals of the first `count` of some rows.
+    fn sum(&self, checkpoints: &[Totals], count: usize, row: impl Fn(usize) -> Row) -> Totals {
+        let passed = count / CHECKPOINT;
+        let mut totals = passed.checked_sub(1).map(|last| checkpoints[last]).unwrap_or_default();
+        let since = (passed * CHECKPOINT..count).filter_map(|at| Totals::of(self.tree.event(row(at))));
+        since.for_each(|added| totals.add(&added));
+        totals
     }
 
     fn past(&self) -> &[Totals] {
         self.past.get_or_init(|| {
             let runs = &self.tree.runs;
-            let mut totals: Vec<_> = runs.values().map(|run| self.own(run)).chain([Totals::default()]).collect();
+            let mut totals: Vec<_> = runs.values().map(|run| self.own(run)).collect();
             let mut deepest_first: Vec<_> = (0..runs.len()).filter(|&at| self.has(runs[at].life.start())).collect();
             deepest_first.sort_by_cached_key(|&at| std::cmp::Reverse(runs[at].depth));
-            let whole = runs.len();
             for at in deepest_first {
-                let parent = runs[at].link.and_then(|link| runs.get_index_of(&link.parent));
-                let below = totals[at];
-                totals[parent.filter(|&parent| self.has(runs[parent].life.start())).unwrap_or(whole)].add(&below);
+                let (parent, below) = (runs[at].link.and_then(|link| runs.get_index_of(&link.parent)), totals[at]);
+                parent.into_iter().for_each(|parent| totals[parent].add(&below));
             }
             totals
         })

@@ -67,13 +67,11 @@ pub struct RunNode {
     pub subtree: Totals,
     pub(super) task: Hash,
     pub(super) open_holds: u32,
-    /// `own` after every [`Self::CHECKPOINT`] rows, so that past totals need no second fold.
+    /// `own` after every [`super::CHECKPOINT`] of its rows.
     pub(super) checkpoints: Vec<Totals>,
 }
 
 impl RunNode {
-    pub(super) const CHECKPOINT: usize = 64;
-
     pub fn name(&self) -> &str {
         self.display.as_deref().unwrap_or(&self.agent)
     }

@@ -9,7 +9,7 @@ use crate::{
 };
 
 impl RunNode {
-    fn is_named(&self, glob: &Glob) -> bool {
+    pub fn is_named(&self, glob: &Glob) -> bool {
         glob.matches(&self.agent) || self.display.as_ref().is_some_and(|name| glob.matches(name))
     }
 }
@@ -132,9 +132,10 @@ impl Subject for RowSubject<'_> {
                 [call().map(|call| &*call.tool), agent, error].into_iter().flatten().any(|text| needle.is_in(text))
                     || needle.is_in_body(self.body())
             }
-            Term::Agent(_) | Term::Under(_) | Term::Depth(_) | Term::Run(_) => {
-                event.run.is_some_and(|run| tree.locate(run, term).0)
+            Term::Depth(depth) => {
+                event.run.and_then(|run| tree.run(run)).is_some_and(|it| depth.holds(it.depth.into()))
             }
+            Term::Agent(_) | Term::Under(_) | Term::Run(_) => event.run.is_some_and(|run| tree.locate(run, term).0),
         })
     }
 }

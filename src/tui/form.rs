@@ -70,6 +70,8 @@ pub struct Form {
     pub fields: Vec<Field>,
     pub at: usize,
     pub error: Option<String>,
+    /// What Tab could not choose between.
+    pub choices: Option<String>,
 }
 
 impl Form {
@@ -81,7 +83,7 @@ impl Form {
 
     pub fn text(title: impl Into<String>, verb: &'static str, text: &str) -> Self {
         let fields = vec![Field::new("", text, None)];
-        Self { title: title.into(), verb, shape: Shape::Text, fields, at: 0, error: None }
+        Self { title: title.into(), verb, shape: Shape::Text, fields, at: 0, error: None, choices: None }
     }
 
     pub fn arguments(title: impl Into<String>, verb: &'static str, arguments: &str) -> Self {

@@ -122,11 +122,12 @@ bindings! {
 }
 
 /// The keys of a prompt, where printable keys type.
-pub const PROMPT_KEYS: [(&str, &str); 6] = [
+pub const PROMPT_KEYS: [(&str, &str); 7] = [
     ("Enter", "Submit"),
     ("Esc", "Cancel"),
     ("Ctrl-j", "New line; so does Alt-Enter"),
-    ("Tab", "Next argument, or complete a command"),
+    ("Tab", "Next argument, or complete a command or a path"),
+    ("Up", "An earlier command, search or filter; Down goes back"),
     ("Ctrl-t", "Edit the arguments as one JSON object, to add or remove one"),
     ("Ctrl-o", "Edit this text in $VISUAL or $EDITOR"),
 ];

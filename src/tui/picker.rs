@@ -27,6 +27,7 @@ pub struct Picker {
     pub needle: Option<Needle>,
     pub at: usize,
     pub top: usize,
+    is_new: bool,
     /// `None` while the file is being read.
     descriptions: FxHashMap<PathBuf, Option<Result<Description, String>>>,
     wanted: mpsc::Sender<PathBuf>,
@@ -44,7 +45,17 @@ impl Picker {
                 sender.send(Found::Description(path, description)).ok()
             })
         });
-        Self { folder, recent: None, needle: None, at: 0, top: 0, descriptions: FxHashMap::default(), wanted, found }
+        Self {
+            folder,
+            recent: None,
+            needle: None,
+            at: 0,
+            top: 0,
+            is_new: true,
+            descriptions: FxHashMap::default(),
+            wanted,
+            found,
+        }
     }
 
     pub fn poll(&mut self, context: &mut Context) -> Poll<()> {
@@ -54,6 +65,12 @@ impl Picker {
             Poll::Ready(None) | Poll::Pending => return Poll::Pending,
         }
         Poll::Ready(())
+    }
+
+    /// Says once, when the list has come, whether it is of a folder with one recording.
+    pub fn has_no_choice(&mut self) -> bool {
+        let Some(recent) = &self.recent else { return false };
+        std::mem::take(&mut self.is_new) && self.folder.is_some() && recent.len() == 1
     }
 
     pub fn description(&self, path: &Path) -> Option<&Result<Description, String>> {

@@ -46,8 +46,14 @@ fn cells(count: u16) -> NonZeroU16 {
 
 impl Terminal {
     pub fn start(sandbox: &Sandbox, args: &[&str]) -> Self {
+        Self::behind(&[], sandbox, args)
+    }
+
+    /// Has another program start bough.
+    fn behind(launcher: &[&str], sandbox: &Sandbox, args: &[&str]) -> Self {
         let plain = sandbox.command(args);
-        let mut command = CommandBuilder::new(plain.get_program());
+        let mut command =
+            CommandBuilder::from_argv(launcher.iter().map(Into::into).chain([plain.get_program().into()]).collect());
         command.args(args);
         command.cwd(sandbox.path(""));
         command.env_clear();
@@ -100,6 +106,11 @@ impl Terminal {
     /// Waits for the exit, checks that the terminal is as it was found, and returns the code.
     pub fn exit(&mut self) -> u32 {
         wait_until("bough exits", || self.child.try_wait().unwrap().is_some());
+        self.is_restored();
+        self.child.wait().unwrap().exit_code()
+    }
+
+    fn is_restored(&self) {
         wait_until("the terminal is restored", || {
             let parser = self.parser.lock();
             let (screen, no_mouse) = (parser.screen(), vt100::MouseProtocolMode::None);
@@ -107,7 +118,6 @@ impl Terminal {
                 && screen.mouse_protocol_mode() == no_mouse
         });
         assert_has(&format!("{:?}", self.master.get_termios().unwrap().local_flags), "ICANON");
-        self.child.wait().unwrap().exit_code()
     }
 }
 
@@ -285,6 +295,24 @@ fn a_signal_restores_the_terminal_and_decides_nothing() {
             (&"unfinished".into(), "".into())
         );
     }
+}
+
+#[test]
+fn suspending_gives_the_shell_its_terminal_and_decides_nothing() {
+    let (sandbox, shell) = (Sandbox::new(), ["sh", "-mc", r#""$0" "$@"; echo Stopped; read line; fg"#]);
+    let mut terminal = Terminal::behind(&shell, sandbox.write("trip.toml", SCENARIO), &["run", "trip.toml", "Go."]);
+    terminal.until("a approve").send("\x1a").until("bough is suspended").until("Stopped").is_restored();
+    terminal.send("\na\n").until("a approve").decide("?").until("Next row");
+    assert_eq!(sandbox.read("ledger"), "");
+    terminal.send("?").decide("pa").until("Heard: booking 1").until("DONE");
+    assert_eq!(terminal.send("q").exit(), 0);
+}
+
+#[test]
+fn a_folder_with_one_recording_opens_it() {
+    let sandbox = Sandbox::new();
+    held(&sandbox).decide("a").until("DONE").send("q").exit();
+    Terminal::start(&sandbox, &["open", "."]).until("Heard: booking 1").send("L").until("Recordings").until("Go.");
 }
 
 #[test]

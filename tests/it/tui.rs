@@ -5,7 +5,7 @@ use bough::{
     feed::{Edit, Progress, Update},
     tui::{Effect, Options},
 };
-use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{Event, KeyCode, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use insta::assert_snapshot;
 use proptest::prelude::*;
 use ratatui::style::{Color, Modifier};
@@ -72,6 +72,18 @@ fn ascii_leaves_users_text_alone() {
 }
 
 #[test]
+fn ascii_leaves_names_alone() {
+    let mut stage = Stage::new(true, Options { ascii: true }).trip();
+    stage.size = (160, 60);
+    stage.delegate(3, 4, "a→b", "Look.");
+    stage.call(4, 20, "c≥d", json!({}), ("done", ""));
+    for keys in ["", "G", "r", "\x1bo", "W"] {
+        let screen = stage.press(keys).shows(&["a→b", "c≥d"]).lacks("a>b").lacks("c>d").screen();
+        assert!(screen.replace(['°', '→', '≥'], "").is_ascii(), "{screen}");
+    }
+}
+
+#[test]
 fn a_run_is_replayed_only_if_all_below_it_is() {
     let mut stage = Stage::new(false, Options::default());
     stage.add(1, 0, json!({"replayed": true, "type": "start", "agent": "manager"}));
@@ -102,6 +114,19 @@ fn a_queued_message_shows_until_it_is_told() {
     stage.press("g\r").shows(&["queued    Hurry."]);
     stage.add(1, 0, json!({"type": "message", "text": "Hurry."}));
     stage.shows(&["then told Hurry."]).lacks("queued");
+}
+
+#[test]
+fn inherited_follow_ups_show_until_they_are_told() {
+    let mut stage = Stage::live();
+    for text in ["And Goa?", "And Ooty?"] {
+        stage.add(0, 0, json!({"type": "queued", "follow_up": true, "text": text}));
+    }
+    stage = stage.trip();
+    stage.press("g\r").shows(&["queued    And Goa?", "queued    And Ooty?"]);
+    stage.add(1, 0, json!({"type": "message", "follow_up": true, "text": "And Goa?"}));
+    stage.shows(&["then told And Goa?", "queued    And Ooty?"]).lacks("queued    And Goa?");
+    stage.press("\rj\r").lacks("queued");
 }
 
 #[test]
@@ -142,6 +167,14 @@ fn the_time_cursor_shows_the_tree_as_it_was() {
 }
 
 #[test]
+fn a_past_agent_has_the_model_and_the_answer_that_it_had_then() {
+    let mut stage = recording();
+    stage.add(1, 0, json!({"type": "request", "request": 999, "model": "later-model"}));
+    stage.press("g").shows(&["later-model"]).press(":26\rg").shows(&["PAST #26", "gpt-4o-mini"]).lacks("later-model");
+    assert_eq!(stage.press("y").effects(), [Effect::Copy("All set.".into())]);
+}
+
+#[test]
 fn a_delegation_that_had_not_started_was_a_call() {
     let mut stage = recording();
     stage.press(":4\r").shows(&["PAST #4", "● researcher  Weather", "arguments", "1.3k tokens"]).lacks("told ");
@@ -168,6 +201,40 @@ fn search_filter_and_sort() {
 }
 
 #[test]
+fn a_search_finds_what_matches_within_what_is_shown() {
+    booking(Options::default()).press("/nowhere\r").shows(&["no match"]).press("3n").shows(&["HELD"]);
+    let mut stage = recording();
+    stage.press("jo/booked\r").shows(&["no match"]).press("o").shows(&["2 found"]);
+    stage.press("W/nowhere\r").shows(&["no match"]).press("j").lacks("no match");
+}
+
+#[test]
+fn a_filter_keeps_up_with_a_live_run() {
+    let mut stage = Stage::live().trip();
+    stage.add(3, 20, json!({"type": "call", "tool": "slow_tool", "arguments": {}}));
+    stage.press("fstatus:running\r").shows(&["slow_tool"]);
+    stage.add(3, 20, json!({"type": "result", "status": "done"}));
+    stage.lacks("slow_tool").press("f\x15tool:researcher\r").shows(&["✓ researcher"]);
+    stage.press("f\x15under:booker\r").lacks("check_weather");
+    stage.add(2, 0, json!({"type": "link", "link": {"parent": 3}}));
+    stage.shows(&["check_weather"]);
+}
+
+#[test]
+fn prompts_remember_and_complete() {
+    let mut stage = recording();
+    stage.press("ftool:look\r\x1bfdepth:1\r\x1bf");
+    for (key, shown) in [(KeyCode::Up, "depth:1"), (KeyCode::Up, "tool:look"), (KeyCode::Down, "depth:1")] {
+        stage.app.input(Event::Key(key.into()), stage.now);
+        stage.shows(&[&format!("filter: {shown}")]);
+    }
+    stage.press("\x1b:ste\t").shows(&[":step\n", "step  step-out  step-over"]);
+    let path = format!("\x15op\t{}/Cargo.t\t\r", env!("CARGO_MANIFEST_DIR"));
+    stage.size = (300, 24);
+    stage.press(&path).shows(&["cannot open", "Cargo.toml"]);
+}
+
+#[test]
 fn text_streams_in_and_moving_up_counts_what_is_new() {
     let mut stage = Stage::live().trip();
     stage.add(3, 0, json!({"type": "request", "request": 99, "model": "script"}));
@@ -189,6 +256,15 @@ fn findings_lead_to_their_evidence() {
     let mut stage = recording();
     assert_snapshot!(stage.press("W").screen());
     stage.press("\r").shows(&["PAST #13", "search_hotels timed out"]);
+}
+
+#[test]
+fn findings_keep_up_with_a_live_run() {
+    let mut stage = Stage::live().trip();
+    stage.size = (80, 50);
+    stage.press("W").shows(&["check_weather"]);
+    stage.call(3, 20, "late_tool", json!({}), ("failed", "No."));
+    stage.wait(60_000).shows(&["late_tool failed", "booker › late_tool"]);
 }
 
 #[test]
@@ -228,12 +304,12 @@ fn steering_keys_name_what_is_selected() {
 fn a_fork_waits_until_its_contacts_were_read() {
     let mut stage = recording();
     *stage.host.contacts.lock() = (0..40).map(|n| format!("run server-{n}")).collect();
-    stage.press("jRr\x15It rains.\r\r").lacks("Go live?").press("Rr\r").shows(&["Go live?", "server-0"]).press("y");
+    stage.press("jRr\x15It rains.\r\r").lacks("Go live?").shows(&["It rains."]);
+    stage.press("\r").shows(&["Go live?", "server-0"]).press("y");
     assert_eq!(*stage.host.forks.lock(), []);
     stage.press("G").shows(&["server-39"]).press("y");
-    assert!(
-        matches!(&stage.host.forks.lock()[0].edit, Edit::Result { call: 2, text } if text.starts_with("## Kannur"))
-    );
+    assert!(matches!(&stage.host.forks.lock()[0].edit, Edit::Result { call: 2, text } if text.ends_with("It rains.")));
+    stage.shows(&["nothing runs here", "It rains."]);
 }
 
 #[test]
@@ -280,6 +356,33 @@ fn the_mouse_selects_and_drags_time() {
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, max_shrink_iters: 0, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_tree_that_grew_on_screen_is_the_one_that_loads(steps in prop::collection::vec((0..9, any::<u32>(), any::<u32>()), 1..60)) {
+        let [mut grown, mut loaded] = [(); 2].map(|()| Stage::live().trip());
+        let (mut runs, mut calls) = (vec![1, 2, 3], vec![(1, 2), (1, 3), (2, 10), (2, 11)]);
+        for (id, (step, run, call)) in (20..).zip(steps) {
+            let (run, (caller, call)) = (runs[run as usize % runs.len()], calls[call as usize % calls.len()]);
+            let (run, call, fields) = match step {
+                0 | 1 => (run, id, json!({"type": "call", "tool": format!("t{id}")})),
+                2 => (caller, id, json!({"type": "call", "tool": format!("t{id}"), "again": call})),
+                3 => (id, 0, json!({"type": "start", "agent": format!("a{id}"), "link": {"parent": caller, "call": call}})),
+                4 => (id, 0, json!({"type": "start", "agent": format!("a{id}"), "link": {"parent": run}})),
+                5 | 6 => (caller, call, json!({"type": "result", "status": "failed"})),
+                7 => (run, 0, json!({"type": "end", "status": "done"})),
+                _ => (run, 0, json!({"type": "message"})),
+            };
+            runs.extend((run == id).then_some(id));
+            calls.extend((call == id).then_some((run, id)));
+            grown.add(run, call, fields.clone());
+            loaded.add(run, call, fields);
+            grown.frame();
+        }
+        for size in [(50, 8), (50, 100)] {
+            (grown.size, loaded.size) = (size, size);
+            prop_assert_eq!(grown.screen(), loaded.screen());
+        }
+    }
 
     #[test]
     fn any_text_at_any_size_after_any_keys(

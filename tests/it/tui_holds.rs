@@ -147,6 +147,20 @@ fn always_allow_spells_out_its_rule() {
 }
 
 #[test]
+fn always_allow_releases_no_call_that_has_an_edit() {
+    let mut stage = holding(2);
+    assert_eq!(stage.press("e!\rpAy:always tool:*\r").shows(&["edited call"]).sent(), []);
+}
+
+#[test]
+fn an_edited_call_that_is_held_again_is_listed_as_it_would_run() {
+    let mut stage = holding(1);
+    let edit = json!({"hotel_name": "Palm"});
+    stage.add(3, 20, json!({"type": "decided", "stage": "call", "verdict": "edited", "by": "fork", "arguments": edit}));
+    stage.shows(&["book_hotel  Palm"]);
+}
+
+#[test]
 fn a_replayed_program_can_be_allowed_every_tool() {
     holding(1).press("A").lacks("tool:*");
     let mut stage = Stage::live().trip();
@@ -162,7 +176,11 @@ fn a_repeat_with_other_arguments_says_so() {
         let (arguments, data, text) =
             (json!({"nights": 3}), json!({"nights": 2}), status.map_or("", |_| "CONFIRMED 7"));
         stage.held(3, 0, json!({"hold": 20, "cause": "repeat", "status": status, "arguments": arguments, "data": data, "text": text}));
-        stage.wait(2000).shows(&["ran before with nights=2"]).lacks("run it again").lacks("may have taken effect");
+        stage
+            .wait(2000)
+            .shows(&["ran before with", "nights  - 2", "+ 3"])
+            .lacks("run it again")
+            .lacks("may have taken effect");
         stage
     };
     repeat(Some("done")).shows(&["a run this call too"]).press("i").shows(&["the earlier call's result"]);

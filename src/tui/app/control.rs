@@ -14,8 +14,7 @@ use crate::{
         form::Form,
         page::{Page, Topic},
         source::{name, tool},
-        theme::OWN,
-        view::{Item, Pane, Subject, View, is_open},
+        view::{Item, Pane, Subject},
     },
 };
 
@@ -95,12 +94,12 @@ impl App {
             }
             (.., run) => {
                 let run = run.context("select an agent or a call first")?;
-                let what = format!("{} and everything below it", view.source.path_of(run.id));
+                let what = format!("{} and everything below it", name(run));
                 (what, Command::Cancel { run: Some(run.id) })
             }
         };
         let text = format!("This cancels {what}. Other branches go on.");
-        self.confirm(Menu { style: OWN, ..Menu::new("Cancel?", text) }.with('y', "cancel it", Choice::Send(command)));
+        self.confirm(Menu::new("Cancel?", text).with('y', "cancel it", Choice::Send(command)));
         Ok(())
     }
 
@@ -108,9 +107,9 @@ impl App {
         let view = self.view()?;
         view.source.require_live()?;
         let run = view.run().filter(|run| run.life.last().is_open()).context("select a running agent first")?;
-        let text = format!("{} stops, and its caller gets its work so far.", view.source.path_of(run.id));
+        let text = format!("{} stops, and its caller gets its work so far.", name(run));
         let stop = Choice::Send(Command::Stop { run: run.id });
-        self.confirm(Menu { style: OWN, ..Menu::new("Stop?", text) }.with('y', "stop it", stop));
+        self.confirm(Menu::new("Stop?", text).with('y', "stop it", stop));
         Ok(())
     }
 
@@ -144,8 +143,7 @@ impl App {
         }
         let own = || busy().filter(|source| !source.is_attached());
         let (has_own, is_holding) = (own().next().is_some(), own().any(|source| source.lanes.at(None).held > 0));
-        let unsent = |view: &View| view.drafts.keys().filter(|&&hold| is_open(&view.source.tree, hold)).count();
-        let edits: usize = self.views.iter().map(unsent).sum();
+        let edits: usize = self.views.iter().map(|view| view.drafts.len()).sum();
         let lost = format!("{} that you have not approved will be lost.", plural(edits, "edit"));
         let sentences = [
             (busy().any(|source| source.is_attached()), "This ends the attached program. Nothing held is released."),
@@ -176,7 +174,7 @@ impl App {
         let (width, now) = (usize::from(self.areas.screen.width), self.now);
         let mut doc = Doc::new(Format { width, limit: usize::MAX, ..Format::default() });
         if let Some(page) = &self.page {
-            page.topic.write(&mut doc, &self.views, self.current);
+            page.write(&mut doc, &self.views, self.current);
             return Ok(doc.to_text());
         }
         let view = &*self.view()?;

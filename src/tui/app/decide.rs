@@ -194,7 +194,6 @@ impl App {
     fn always(&mut self, held: &Held) -> Result<()> {
         let tool = held.tool.as_deref().filter(|_| held.stage == Stage::Call).context("only a call can be allowed")?;
         ensure!(held.cause != Cause::Repeat, "a repeated side effect is always asked about; see --allow-repeat");
-        ensure!(!self.view()?.drafts.contains_key(&held.hold), "that would run it unedited; approve or revert first");
         self.confirm_always(&Filter::term("tool", tool))?;
         if let Some(Overlay::Menu(menu)) = &mut self.overlay {
             let narrower = format!("{} {}", Filter::term("tool", tool), Filter::term("agent", &held.agent));
@@ -211,6 +210,7 @@ impl App {
 
     pub(super) fn confirm_always(&mut self, rule: &str) -> Result<()> {
         rule.parse::<Filter>()?.check_rule()?;
+        ensure!(self.view()?.drafts.is_empty(), "that could run an edited call unedited; approve or revert it first");
         let text = format!(
             "Every call that matches  {rule}  will run without asking, with any arguments and at any depth, until \
              bough quits. So will those that are held now."

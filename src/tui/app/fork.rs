@@ -124,7 +124,6 @@ impl App {
             },
             Change::Scenario => {
                 let file = host.scenario_file(source.path()).context("the scenario file is gone")?;
-                self.unedited = Some(Fork { recording: source.path().into(), edit: Edit::Scenario });
                 self.effects.push_back(Effect::EditScenario(file));
                 return Ok(());
             }
@@ -134,7 +133,7 @@ impl App {
     }
 
     pub fn edited_scenario(&mut self) -> Result<()> {
-        self.unedited.take().map_or(Ok(()), |fork| self.start_fork(fork.edit))
+        self.start_fork(Edit::Scenario)
     }
 
     pub(super) fn submit_fork(&mut self, change: Change, form: &Form) -> Result<()> {

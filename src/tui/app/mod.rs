@@ -7,6 +7,7 @@ mod guard;
 mod mouse;
 mod navigate;
 mod overlay;
+mod prompt;
 
 use std::{
     collections::VecDeque,
@@ -37,7 +38,7 @@ use super::{
 };
 use crate::{
     event::Micros,
-    feed::{Feed, Fork, Host},
+    feed::{Feed, Host},
     text::one_line,
 };
 
@@ -88,10 +89,10 @@ pub struct App {
     host: Arc<dyn Host>,
     guard: Guard,
     effects: VecDeque<Effect>,
-    /// The form that was last sent, which comes back if the session refuses it.
-    sent: Option<Overlay>,
-    /// The fork that waits for its scenario to be edited.
-    unedited: Option<Fork>,
+    /// The form that was last sent, and its view. Both come back if it is refused or not confirmed.
+    sent: Option<(usize, Overlay)>,
+    /// What has been entered in each one-line prompt, oldest first.
+    history: Vec<(Purpose, String)>,
     /// Where the picker looks.
     folder: Option<PathBuf>,
     has_mouse: bool,
@@ -116,7 +117,7 @@ impl App {
             guard: Guard::default(),
             effects: VecDeque::new(),
             sent: None,
-            unedited: None,
+            history: Vec::new(),
             folder: None,
             has_mouse: true,
             is_dragging: false,
@@ -173,6 +174,7 @@ impl App {
     /// Ready when there is something for [`Self::work`] to do.
     pub fn poll(&mut self, context: &mut Context) -> Poll<()> {
         let mut is_ready = self.picker.as_mut().is_some_and(|picker| picker.poll(context).is_ready());
+        is_ready |= self.page.as_ref().is_some_and(|page| page.is_study_due(&self.views, self.current, self.now));
         for view in &mut self.views {
             is_ready |= view.has_work() || view.source.poll(context).is_ready();
         }
@@ -182,6 +184,12 @@ impl App {
 
     /// Folds new events and goes on with searches, until the deadline at most.
     pub fn work(&mut self, deadline: Instant) {
+        if self.picker.as_mut().is_some_and(Picker::has_no_choice) && self.views.is_empty() && self.page.is_none() {
+            self.perform(Action::Open);
+        }
+        if let Some(page) = self.page.as_mut().filter(|page| page.is_study_due(&self.views, self.current, self.now)) {
+            page.begin_study(&mut self.views, self.current);
+        }
         for index in 0..self.views.len() {
             let view = &mut self.views[index];
             let (revision, had_work) = (view.source.revision, view.has_work());
@@ -191,6 +199,7 @@ impl App {
                 self.hear(index, news);
             }
         }
+        self.has_changed |= self.page.as_mut().is_some_and(|page| page.end_study(self.now));
     }
 
     fn hear(&mut self, index: usize, news: News) {
@@ -233,7 +242,8 @@ impl App {
     fn key(&mut self, key: KeyEvent) {
         let name = keys::name(key);
         let action = Action::of_key(&name);
-        (self.notice, self.sent) = (None, None);
+        self.notice = None;
+        self.sent.take_if(|_| !matches!(self.overlay, Some(Overlay::Menu(_))));
         // Keys can come faster than frames, and each must find the rows that the last one left.
         self.views.get_mut(self.current).into_iter().for_each(View::refresh);
         if self.guard.key(
@@ -308,16 +318,13 @@ impl App {
     /// How soon the clock alone will change the screen.
     pub fn next_frame(&self) -> Option<Duration> {
         let view = self.views.get(self.current).filter(|_| self.picker.is_none())?;
+        let is_behind = self.page.as_ref().is_some_and(|page| page.unstudied(&self.views, self.current).is_some());
         let milliseconds = match &view.source {
             source if source.owes_previews() || self.guard.is_approving() => 10,
             _ if view.playback.is_some() => 33,
-            source if source.is_busy() => {
-                if source.in_flight > 0 || self.areas.card.is_none() {
-                    100
-                } else {
-                    1000
-                }
-            }
+            _ if is_behind => 100,
+            source if source.is_busy() && (source.in_flight > 0 || self.areas.card.is_none()) => 100,
+            source if source.is_busy() => 1000,
             _ => return None,
         };
         Some(Duration::from_millis(milliseconds))
@@ -327,7 +334,7 @@ impl App {
     pub fn title(&self) -> String {
         let Some(source) = self.views.get(self.current).map(|view| &view.source) else { return "bough".into() };
         let live = self.views.iter().filter(|view| view.source.is_live());
-        let state = match live.map(|view| usize::from(view.source.lanes.at(None).held)).sum() {
+        let state = match live.map(|view| view.source.lanes.at(None).held).sum::<u32>() {
             0 if source.is_busy() => "running".into(),
             0 if source.is_loading() => "reading".into(),
             0 if source.is_live() && source.tree.runs().len() == 0 => "waiting".into(),

@@ -232,7 +232,7 @@ impl App {
                 (picker.needle, picker.at) = (needle, 0);
                 return Ok(());
             }
-            _ => self.view()?.set_search(needle)?,
+            _ => self.view()?.set_search(needle),
         }
         if text.is_empty() { Ok(()) } else { self.go_to_match(true) }
     }

@@ -4,20 +4,17 @@ use std::{fs::OpenOptions, io::Write, os::unix::fs::OpenOptionsExt, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use crossterm::event::KeyEvent;
-use ratatui::style::Style;
 
-use super::{App, Effect, fork::Change};
+use super::{App, Effect, fork::Change, prompt};
 use crate::{
     event::{CallId, Command, Decision, HoldId, RunId},
     feed::{Edit, Fork},
     filter::Filter,
-    text::suggestion,
     tui::{
         doc::Reading,
         form::{Form, Shape},
-        keys::{Action, BINDINGS},
-        theme::PLAIN,
-        view::{Draft, Sort},
+        keys::Action,
+        view::Draft,
     },
 };
 
@@ -53,7 +50,6 @@ pub enum Purpose {
 pub struct Menu {
     pub title: &'static str,
     pub text: String,
-    pub style: Style,
     pub choices: Vec<(char, String, Choice)>,
     pub reading: Reading<()>,
 }
@@ -71,7 +67,7 @@ pub enum Choice {
 
 impl Menu {
     pub fn new(title: &'static str, text: String) -> Self {
-        Self { title, text, style: PLAIN, choices: Vec::new(), reading: Reading::default() }
+        Self { title, text, choices: Vec::new(), reading: Reading::default() }
     }
 
     pub fn with(mut self, key: char, label: impl Into<String>, choice: Choice) -> Self {
@@ -88,15 +84,16 @@ impl App {
     /// The overlay has been taken out of `self`, and is put back unless the key closes it.
     pub(super) fn overlay_key(&mut self, overlay: Overlay, name: &str, key: KeyEvent) {
         let outcome = match overlay {
-            Overlay::Menu(menu) => self.menu_key(menu, name),
+            Overlay::Menu(menu) => self.menu_key(menu, name).inspect_err(|_| self.reopen_form()),
             Overlay::Form(..) if matches!(name, "Esc" | "Ctrl-c") => Ok(()),
             Overlay::Form(form, purpose) if name == "Enter" => self.submit(form, purpose),
             Overlay::Form(mut form, purpose) => {
-                form.error = None;
+                (form.error, form.choices) = (None, None);
                 match name {
                     "Ctrl-t" => form.error = form.toggle_json().err().map(|error| format!("{error:#}")),
                     "Ctrl-o" => self.effects.push_back(editor(&form)),
-                    "Tab" if purpose == Purpose::Command => complete(&mut form),
+                    "Tab" if form.shape == Shape::Line => prompt::complete(&mut form, purpose),
+                    "Up" | "Down" if form.shape == Shape::Line => self.recall(&mut form, purpose, name == "Up"),
                     _ => form.edit(name, key),
                 }
                 self.overlay = Some(Overlay::Form(form, purpose));
@@ -114,6 +111,7 @@ impl App {
                 menu.reading.scroll(by);
                 self.overlay = Some(Overlay::Menu(menu));
             }
+            self.reopen_form();
             return Ok(());
         };
         if matches!(choice, Choice::Send(_) | Choice::Fork(_) | Choice::Confirmed(_)) {
@@ -136,12 +134,13 @@ impl App {
     }
 
     /// A form that cannot be acted on stays open, with its text.
-    fn submit(&mut self, form: Box<Form>, purpose: Purpose) -> Result<()> {
-        let outcome = self.act_on(&form, purpose);
-        let form = Some(Overlay::Form(form, purpose));
+    pub(super) fn submit(&mut self, form: Box<Form>, purpose: Purpose) -> Result<()> {
+        self.remember(&form, purpose);
+        let (view, outcome) = (self.current, self.act_on(&form, purpose));
+        let form = Overlay::Form(form, purpose);
         match &outcome {
-            Err(_) if self.overlay.is_none() => self.overlay = form,
-            Ok(()) if purpose != Purpose::Command => self.sent = form,
+            Err(_) if self.overlay.is_none() => self.overlay = Some(form),
+            Ok(()) if purpose != Purpose::Command => self.sent = Some((view, form)),
             _ => {}
         }
         outcome
@@ -187,50 +186,17 @@ impl App {
 
     /// Shows why the session refused a command, in the form that sent it if there was one.
     pub(super) fn refused(&mut self, reason: &str) {
-        if self.overlay.is_none() {
-            self.overlay = self.sent.take();
-        }
+        self.reopen_form();
         self.report(Err(anyhow::anyhow!("refused: {reason}")));
     }
 
-    /// `:NAME` does what its key does. Text after the name answers the prompt that it opens.
-    fn command(&mut self, line: &str) -> Result<()> {
-        let (name, text) = line.split_once(' ').map_or((line, ""), |(name, text)| (name, text.trim()));
-        match name {
-            "" => return Ok(()),
-            "q" => return self.act(Action::Quit),
-            _ if name.parse::<u64>().is_ok() => return self.go_to_seq(name),
-            _ => {}
+    /// The ids in a form are those of its own view, and a fork has others.
+    fn reopen_form(&mut self) {
+        let Some((view, form)) = self.sent.take_if(|_| self.overlay.is_none()) else { return };
+        if view != self.current {
+            self.switch_to(view);
         }
-        let names = || BINDINGS.iter().map(|binding| binding.command);
-        let binding = BINDINGS.iter().find(|binding| binding.command == name);
-        let action = binding.with_context(|| format!("no command `{name}`{}", suggestion(name, names())))?.action;
-        self.guard.spelt_out();
-        match action {
-            _ if text.is_empty() => self.act(action),
-            Action::Sort => {
-                let sort = Sort::ALL.iter().find(|sort| sort.1 == text);
-                self.sort_by(sort.context("sort by start, cost, tokens, time or errors")?.0)
-            }
-            Action::Always => self.confirm_always(text),
-            Action::Search
-            | Action::Filter
-            | Action::Goto
-            | Action::OpenFile
-            | Action::Diff
-            | Action::Save
-            | Action::Break
-            | Action::Input
-            | Action::Message
-            | Action::Deny
-            | Action::Answer => {
-                self.act(action)?;
-                let Some(Overlay::Form(mut form, purpose)) = self.overlay.take() else { return Ok(()) };
-                form.set_text(text);
-                self.submit(form, purpose)
-            }
-            _ => bail!("`{name}` takes nothing after it"),
-        }
+        self.overlay = Some(form);
     }
 
     fn save(&mut self, path: &Path) -> Result<()> {
@@ -265,12 +231,4 @@ impl App {
 
 fn editor(form: &Form) -> Effect {
     Effect::Edit { text: form.field().text(), suffix: form.suffix() }
-}
-
-fn complete(form: &mut Form) {
-    let typed = form.field().text();
-    let names = BINDINGS.iter().map(|binding| binding.command).filter(|name| name.starts_with(&typed));
-    if let Some(shortest) = names.min_by_key(|name| name.len()) {
-        form.set_text(&format!("{shortest} "));
-    }
 }

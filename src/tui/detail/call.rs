@@ -8,7 +8,7 @@ use crate::{
     text::one_line,
     tree::{CallNode, Node},
     tui::{
-        doc::{Doc, clipped},
+        doc::{Doc, clipped, named},
         source::{Source, gist, tool},
         theme::{self, FAILED, MUTED, PLAIN},
     },
@@ -92,7 +92,7 @@ impl Writer<'_> {
 
     pub(super) fn group(&self, doc: &mut Doc, first: CallId) {
         let members = self.view.outline.groups.get(&first).map_or(&[][..], |group| &group.calls);
-        doc.text(&tally(self.source, members), theme::own(MUTED));
+        doc.flow(0, named(&tally(self.source, members), MUTED));
         for call in members.iter().filter_map(|&id| self.source.tree.call(id)) {
             if doc.is_full() || doc.format.glance.is_some_and(|height| doc.lines.len() >= height) {
                 return;

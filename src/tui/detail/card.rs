@@ -6,10 +6,10 @@ use crate::{
     text::{dollars, one_line, plural},
     tree::{Row, Totals},
     tui::{
-        doc::{Doc, cells, excerpt},
+        doc::{Doc, cells, excerpt, named},
         keys::Action,
         source::{gist, name, tool, unmarked},
-        theme::{self, FAILED, MUTED, PLAIN, STRONG},
+        theme::{self, FAILED, GOOD, MUTED, PLAIN, STRONG},
         view::Draft,
     },
 };
@@ -18,6 +18,8 @@ use crate::{
 const TWO_COLUMNS: usize = 110;
 /// How many of the agent's latest events are given as reasons.
 const REASONS: usize = 3;
+/// The room for how a repeat's arguments differ from the earlier call's.
+const CHANGED_LINES: usize = 12;
 
 pub fn stage_word(held: &Held) -> &'static str {
     match held.stage {
@@ -63,7 +65,7 @@ impl Writer<'_> {
         // The title has room for only the end of a long path.
         let path = self.title();
         if cells(&path) + 44 > doc.format.width {
-            doc.flow(2, [(path, theme::own(STRONG))]);
+            doc.flow(2, named(&path, STRONG));
         }
         if doc.format.width >= TWO_COLUMNS && body.argument_text().len() < 600 {
             doc.columns(|doc| self.stake(doc, held, &body), |doc| self.reasons(doc, row, held, &body));
@@ -105,7 +107,7 @@ impl Writer<'_> {
 
     fn reasons(&self, doc: &mut Doc, row: Row, held: &Held, body: &Body) {
         if held.stage == Stage::Call && held.cause == Cause::Repeat {
-            earlier_call(doc, held, body);
+            earlier_call(doc, held, body, &self.asked(held, body));
         }
         self.price(doc, held);
         doc.fact("held by", &cause(held));
@@ -166,14 +168,18 @@ impl Writer<'_> {
         let cost = Some(spent.cost_text()).filter(|cost| !cost.is_empty()).unwrap_or_else(|| dollars(0.0));
         let so_far =
             if runs == 0 { "has not run".into() } else { format!("has cost {cost} in {}", plural(runs, "run")) };
-        doc.figure("so far", &format!("{agent} {so_far}"));
+        doc.field("so far", |doc| doc.flow(0, [(agent.to_string(), PLAIN), (format!(" {so_far}"), theme::OWN)]));
     }
 }
 
 /// The call that this one would repeat. Its arguments are in `data` if they were not the same.
-fn earlier_call(doc: &mut Doc, held: &Held, body: &Body) {
+fn earlier_call(doc: &mut Doc, held: &Held, body: &Body, asked: &str) {
     if let Some(earlier) = &body.data {
-        doc.at_most(3, |doc| doc.flow(2, [("ran before with ", STRONG), (&gist(earlier), PLAIN)]));
+        doc.flow(2, [("ran before with ", STRONG), ("-", FAILED), (" in place of ", STRONG), ("+", GOOD)]);
+        doc.at_most(CHANGED_LINES, |doc| {
+            doc.format.is_exact = false;
+            doc.changed_arguments(earlier.as_str(), asked, false);
+        });
     }
     match held.status {
         Some(status) => doc.labelled("recorded", theme::status(status).1, 10, |doc| {

@@ -5,10 +5,10 @@ mod card;
 mod model;
 mod run;
 
-pub use call::{release, tally};
-pub use card::{choices, stage_word};
 use std::rc::Rc;
 
+pub use call::{release, tally};
+pub use card::{choices, stage_word};
 use ratatui::style::Style;
 
 use super::{
@@ -106,7 +106,7 @@ impl<'a> Writer<'a> {
                 if !body().text.is_empty() {
                     doc.section("why", 1, |doc| doc.text(&body().text, PLAIN));
                 }
-                self.figures(doc, "total", &self.source.totals(self.moment));
+                self.figures(doc, "total", &self.moment.totals());
                 let answer = self.source.tree.answer().map(|row| self.source.body(row));
                 answer.into_iter().for_each(|answer| words(doc, "answer", &answer.text));
             }
@@ -125,7 +125,7 @@ impl<'a> Writer<'a> {
     /// The events that the selection is made of.
     fn rows(&self) -> Vec<Row> {
         let later = match self.view.selection() {
-            Subject::Item(Item::Node(Node::Run(_))) => vec![self.view.run().and_then(|run| run.end)],
+            Subject::Item(Item::Node(Node::Run(_))) => vec![self.view.run().and_then(|run| self.moment.end(run))],
             Subject::Item(_) => {
                 self.view.call().iter().flat_map(|call| [call.decided, call.exec, call.result]).collect()
             }

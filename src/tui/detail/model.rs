@@ -138,14 +138,14 @@ impl Writer<'_> {
     pub(super) fn conversation(&self, doc: &mut Doc, run: &RunNode) {
         let tree = &self.source.tree;
         let mut since = 0;
-        if let Some(id) = self.source.latest_request(run, self.moment)
+        if let Some(id) = self.moment.latest_request(run)
             && let Some((input, exchange)) = tree.input(id).zip(tree.exchange(id))
         {
             self.frame(doc, input);
             self.messages(doc, input.protocol, &tree.messages(id));
             since = exchange.request;
         }
-        for &row in run.rows.iter().skip_while(|&&row| row < since).take_while(|&&row| self.moment.has(row)) {
+        for &row in self.moment.among(&run.rows).iter().skip_while(|&&row| row < since) {
             if doc.is_full() {
                 return;
             }

@@ -20,10 +20,10 @@ const SHORT_ANSWER: usize = 80;
 impl Writer<'_> {
     pub(super) fn run(&self, doc: &mut Doc, run: &RunNode) {
         let call = run.call().and_then(|call| self.source.tree.call(call));
+        let end = self.moment.end(run).filter(|&row| row != run.life.start());
         self.about_run(doc, run);
-        self.findings(doc, [Some(run.life.start()), run.end, call.and_then(|call| call.result)]);
-        let has_answered = run.end.is_some_and(|row| self.moment.has(row));
-        if doc.format.width >= TWO_COLUMNS && doc.format.glance.is_some() && has_answered {
+        self.findings(doc, [Some(run.life.start()), end, call.and_then(|call| call.result)]);
+        if doc.format.width >= TWO_COLUMNS && doc.format.glance.is_some() && end.is_some() {
             doc.gap();
             doc.format.glance = doc.format.glance.map(|height| height.saturating_sub(doc.lines.len()));
             doc.columns(|doc| self.told(doc, run, 1), |doc| self.answered(doc, run));
@@ -35,13 +35,13 @@ impl Writer<'_> {
     }
 
     fn about_run(&self, doc: &mut Doc, run: &RunNode) {
-        let (node, own, subtree) = (Node::Run(run.id), self.moment.own(run), self.source.subtree(run, self.moment));
+        let (node, own, subtree) = (Node::Run(run.id), self.moment.own(run), self.moment.subtree(run));
         let is_short = doc.format.glance.is_some_and(|height| height < 10);
         let parent = run.link.and_then(|link| self.source.tree.run(link.parent)).map(name).unwrap_or_default();
         let counted = |n: u32, noun| when(n > 0, &plural(n, noun));
         let facts = [
             self.elapsed(node),
-            run.model.as_deref().map(model_name).unwrap_or_default(),
+            self.model_of(run).map(model_name).unwrap_or_default(),
             counted(if is_short { 0 } else { own.model_calls }, "model call"),
             counted(own.tool_calls, "tool call"),
             counted(subtree.errors, "error"),
@@ -66,23 +66,27 @@ impl Writer<'_> {
         }
     }
 
-    fn told(&self, doc: &mut Doc, run: &RunNode, among: usize) {
+    /// A fork can change it part-way.
+    fn model_of(&self, run: &RunNode) -> Option<&str> {
         let tree = &self.source.tree;
-        let mut messages = self.source.messages.get(&run.id).into_iter().flatten().filter(|&&row| self.moment.has(row));
-        let last_told = messages.clone().next_back();
-        // Whatever was waiting goes out with the next message that the run is told.
-        let is_waiting = |&&row: &&Row| self.moment.has(row) && Some(&row) > last_told;
-        let queued: Vec<_> = self.source.queued.get(&run.id).into_iter().flatten().filter(is_waiting).collect();
-        let later: Vec<_> = match doc.format.glance {
-            Some(_) => messages.next_back().into_iter().collect(),
-            None => messages.collect(),
-        };
+        let request = self.moment.latest_request(run).and_then(|request| tree.exchange(request));
+        match &tree.event(request.map_or(run.life.start(), |it| it.request)).kind {
+            Kind::Request(request) => Some(&request.model),
+            Kind::Start(start) => start.model.as_deref(),
+            _ => None,
+        }
+    }
+
+    fn told(&self, doc: &mut Doc, run: &RunNode, among: usize) {
+        let (tree, queued) = (&self.source.tree, self.source.queued(run, self.moment));
+        let messages = self.source.messages(run, self.moment);
+        let later = &messages[doc.format.glance.map_or(0, |_| messages.len().saturating_sub(1))..];
         let task = self.source.body(run.life.start());
         doc.section("told", among + later.len() + queued.len(), |doc| doc.prose(&task.text));
         for &row in later {
             doc.section("then told", among, |doc| doc.prose(&self.source.body(row).text));
         }
-        for &row in queued {
+        for row in queued {
             doc.section("queued", among, |doc| doc.prose(&self.source.body(row).text));
         }
         if let Some(call) = run.call().and_then(|call| tree.call(call)) {
@@ -98,9 +102,8 @@ impl Writer<'_> {
 
     fn answered(&self, doc: &mut Doc, run: &RunNode) {
         let tree = &self.source.tree;
-        let ended = self.moment.changes(Node::Run(run.id)).last().filter(|change| !change.1.is_open());
-        let end = run.end.filter(|&row| self.moment.has(row)).or(ended.map(|change| change.0));
-        let (Some(&(_, status)), Some(end)) = (ended, end) else { return self.so_far(doc, run) };
+        let ended = self.moment.status(Node::Run(run.id)).zip(self.moment.end(run));
+        let Some((status, end)) = ended else { return self.so_far(doc, run) };
         let (answer, received) = (self.source.body(end), self.received(run).map(|row| self.source.body(row)));
         let is_same = received.as_ref().is_none_or(|received| received.text == answer.text);
         if received.is_some() && is_same {
@@ -133,7 +136,7 @@ impl Writer<'_> {
 
     /// The latest words of an agent that has not ended.
     fn so_far(&self, doc: &mut Doc, run: &RunNode) {
-        let Some(request) = self.source.latest_request(run, self.moment) else { return };
+        let Some(request) = self.moment.latest_request(run) else { return };
         let said = self.source.said(request, self.moment);
         if !said.text.is_empty() {
             doc.section("says", 1, |doc| doc.prose(&said.text));

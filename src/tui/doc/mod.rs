@@ -11,13 +11,14 @@ use ratatui::{
     text::{Line, Span},
 };
 pub use reading::Reading;
-pub use wrap::{cells, clipped, excerpt, pad};
+pub use wrap::{cells, clipped, excerpt, named, pad, spans};
 
 use super::theme::{self, MUTED, PLAIN, STRONG};
 use crate::{text::one_line, tree::Row};
 
-/// The width of the column of labels.
-const LABEL: usize = 10;
+/// As wide as the column of labels.
+const INDENT: &str = "          ";
+const LABEL: usize = INDENT.len();
 /// How far the lines left out of a summary are counted.
 const COUNTED: usize = 200;
 const SCARCE: usize = 4;
@@ -89,7 +90,7 @@ impl Doc {
         self.gap();
         let title = one_line(title, self.format.width);
         let rule = "─".repeat(self.format.width.saturating_sub(cells(&title) + 1));
-        self.push(vec![Span::styled(title, STRONG), Span::raw(" "), Span::styled(rule, MUTED)]);
+        self.push(spans(named(&title, STRONG)).chain([Span::raw(" "), Span::styled(rule, MUTED)]).collect::<Line>());
     }
 
     /// Makes the next line a link.
@@ -131,15 +132,17 @@ impl Doc {
         if part.lines.is_empty() {
             part.lines.push(Line::default());
         }
-        for (index, mut line) in part.lines.into_iter().enumerate() {
+        for (index, line) in part.lines.iter_mut().enumerate() {
             line.spans.insert(0, if index == 0 { first.clone() } else { rest.clone() });
-            self.lines.push(line);
         }
+        self.lines.append(&mut part.lines);
     }
 
     pub fn labelled(&mut self, label: &str, style: Style, width: usize, fill: impl FnOnce(&mut Self)) {
         let label = pad(&one_line(label, width.saturating_sub(1)), width);
-        self.nest(Span::styled(label, style), Span::raw(" ".repeat(width)), fill);
+        // The usual indent is not copied for every line.
+        let indent = if width == LABEL { Span::raw(INDENT) } else { Span::raw(" ".repeat(width)) };
+        self.nest(Span::styled(label, style), indent, fill);
     }
 
     pub fn field(&mut self, label: &str, fill: impl FnOnce(&mut Self)) {

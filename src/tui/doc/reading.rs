@@ -18,6 +18,8 @@ pub struct Reading<K> {
     pub shift: u16,
     /// Of the area where it was last drawn.
     pub height: usize,
+    /// The last search found nothing, and there has been no move since.
+    pub has_missed: bool,
     key: Option<K>,
     /// Index of the selected link.
     link: usize,
@@ -29,7 +31,17 @@ pub struct Reading<K> {
 
 impl<K> Default for Reading<K> {
     fn default() -> Self {
-        Self { doc: Doc::default(), top: 0, shift: 0, height: 0, key: None, link: 0, sought: None, found: None }
+        Self {
+            doc: Doc::default(),
+            top: 0,
+            shift: 0,
+            height: 0,
+            has_missed: false,
+            key: None,
+            link: 0,
+            sought: None,
+            found: None,
+        }
     }
 }
 
@@ -57,12 +69,18 @@ impl<K: PartialEq> Reading<K> {
         let count = self.doc.lines.len();
         let from = self.found.unwrap_or((self.top + count).saturating_sub(1)) % count.max(1);
         let mut order = (1..=count).map(|step| (if is_forward { from + step } else { from + count - step }) % count);
-        self.found = order.find(|&line| needle.is_in(&self.doc.lines[line].to_string()));
+        let mut text = String::new();
+        self.found = order.find(|&line| {
+            text.clear();
+            text.extend(self.doc.lines[line].iter().map(|span| &*span.content));
+            needle.is_in(&text)
+        });
+        self.has_missed = self.found.is_none();
         self.top = self.found.map_or(self.top, |line| line.saturating_sub(self.height / 3));
     }
 
     pub fn rewind(&mut self) {
-        (self.top, self.shift, self.found) = (0, 0, None);
+        (self.top, self.shift, self.found, self.has_missed) = (0, 0, None, false);
     }
 
     pub fn seek(&mut self, needle: Needle, is_forward: bool) {
@@ -80,7 +98,7 @@ impl<K: PartialEq> Reading<K> {
             }
             None => self.top = self.top.saturating_add_signed(by).min(usize::MAX / 2),
         }
-        self.found = None;
+        (self.found, self.has_missed) = (None, false);
     }
 
     /// The selected link, if it is in sight.

@@ -44,6 +44,19 @@ pub fn clipped(text: &str, width: usize, style: Style) -> [(String, Style); 2] {
     [(kept.into(), theme::VERBATIM.patch(style)), (shown[kept.len()..].into(), theme::own(style))]
 }
 
+/// Safe text in which our signs stand between users' names, such as a path.
+pub fn named(text: &str, style: Style) -> impl Iterator<Item = (String, Style)> {
+    const SIGNS: [char; 6] = ['›', '·', '↓', '×', '≠', '…'];
+    text.split_inclusive(SIGNS).flat_map(move |part| {
+        let names = part.strip_suffix(SIGNS).unwrap_or(part);
+        [(names.into(), theme::VERBATIM.patch(style)), (part[names.len()..].into(), theme::own(style))]
+    })
+}
+
+pub fn spans(pieces: impl IntoIterator<Item = (String, Style)>) -> impl Iterator<Item = Span<'static>> {
+    pieces.into_iter().map(|(text, style)| Span::styled(text, style))
+}
+
 /// The start of any text of a user's, as one line.
 pub fn excerpt(text: &str, width: usize, style: Style) -> [(String, Style); 2] {
     clipped(&one_line(text, width + 2), width, style)
@@ -115,6 +128,23 @@ struct Pen<'a> {
 
 impl Pen<'_> {
     fn plain(&mut self, text: &str, style: Style) {
+        for line in text.split_inclusive('\n') {
+            if self.doc.is_cut {
+                return;
+            }
+            // Most lines of a large output fit as they are.
+            let fits = |it: &&str| self.column + it.len() <= self.width && it.bytes().all(|b| matches!(b, b' '..=b'~'));
+            match line.strip_suffix('\n').filter(fits) {
+                Some(whole) => {
+                    self.put(whole, whole.len(), style);
+                    self.end_line();
+                }
+                None => self.words(line, style),
+            }
+        }
+    }
+
+    fn words(&mut self, text: &str, style: Style) {
         for word in text.split_inclusive([' ', '\t', '\n']) {
             if self.doc.is_cut {
                 return;
@@ -160,7 +190,11 @@ impl Pen<'_> {
         self.column += width;
         match self.line.spans.last_mut() {
             Some(last) if last.style == style => last.content.to_mut().push_str(text),
-            _ => self.line.push_span(Span::styled(text.to_owned(), style)),
+            _ => {
+                // Room for one more, which is usually an indent.
+                self.line.spans.reserve_exact(2);
+                self.line.push_span(Span::styled(text.to_owned(), style));
+            }
         }
     }
 

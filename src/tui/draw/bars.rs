@@ -17,7 +17,7 @@ use crate::{
     tree::{Row, Totals},
     tui::{
         App,
-        doc::excerpt,
+        doc::{excerpt, spans},
         source::Source,
         theme::{self, ACCENT, FAILED, GOOD, HELD, KEY, MUTED, PLAIN, STRONG, WARNING, badge},
         view::View,
@@ -56,17 +56,15 @@ pub fn inset(area: Rect) -> Rect {
 pub fn header(app: &App, area: Rect, buffer: &mut Buffer) {
     let mut sides = [vec![part(6, "bough", KEY)], Vec::new()];
     if let Some(view) = app.views.get(app.current).filter(|_| app.picker.is_none()) {
-        let title = excerpt(&view.source.title(), usize::from(area.width) / 4, STRONG);
-        let title = title.into_iter().map(|(text, style)| Span::styled(text, style)).collect();
+        let title = spans(excerpt(&view.source.title(), usize::from(area.width) / 4, STRONG)).collect();
         sides[0].extend([Some((4, title)), Some((0, state(view).into()))]);
         sides[0].extend(labels(&view.source, is_original(app, view)));
-        let totals = view.source.totals(&view.moment());
+        let totals = view.moment().totals();
         sides[0].extend(counts(view, totals.errors));
         sides[1].extend(figures(view, totals, view.clock(app.now)));
     }
     let others = app.views.iter().enumerate().filter(|&(at, _)| at != app.current || app.picker.is_some());
-    let held: u32 =
-        others.filter(|it| it.1.source.is_live()).map(|it| u32::from(it.1.source.lanes.at(None).held)).sum();
+    let held: u32 = others.filter(|it| it.1.source.is_live()).map(|it| it.1.source.lanes.at(None).held).sum();
     sides[0].push(part(1, format!("◆ {held} held elsewhere"), HELD).filter(|_| held > 0));
     spread(sides.map(|parts| parts.into_iter().flatten().collect()), inset(area), buffer);
 }

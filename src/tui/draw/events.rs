@@ -14,7 +14,7 @@ use crate::{
     tree::Row,
     tui::{
         detail::release,
-        doc::{cells, clipped, pad},
+        doc::{cells, clipped, pad, spans},
         source::{name, tool, unmarked},
         theme::{self, ACCENT, ASIDE, FAILED, GOOD, HELD, LANES, MUTED, PLAIN, WARNING},
         view::{Pane, is_open},
@@ -78,17 +78,16 @@ fn words(scene: &Scene, row: Row, columns: &Columns, room: usize) -> Line<'stati
     let entry = entry(scene, row, room.saturating_sub(2 * usize::from(columns.lanes) + columns.names + 1 + VERB));
     let mut line = Line::from(lanes(scene, row, &entry, columns.lanes));
     let lane = usize::from(scene.view.source.lanes.at(Some(row)).lane);
-    let agent = pad(&agent(scene, row), columns.names) + " ";
-    line.push_span(Span::styled(agent, if lane == 0 { PLAIN } else { LANES[lane] }));
+    line.extend(pane::cell(&agent(scene, row), columns.names, if lane == 0 { PLAIN } else { LANES[lane] }));
+    line.push_span(" ");
     let verb = match entry.verb {
         verb if columns.width >= ROOMY => pad(verb, VERB),
         "call" | "result" | "says" | "start" | "done" => String::new(),
         verb => format!("{verb} "),
     };
     line.push_span(Span::styled(verb, entry.style));
-    line.extend((!entry.lead.is_empty()).then(|| Span::styled(entry.lead + " ", theme::STRONG)));
-    let text = clipped(&entry.text, room.saturating_sub(line.width()), entry.text_style);
-    line.extend(text.map(|(text, style)| Span::styled(text, style)));
+    line.extend((!entry.lead.is_empty()).then(|| Span::styled(entry.lead + " ", theme::VERBATIM.bold())));
+    line.extend(spans(clipped(&entry.text, room.saturating_sub(line.width()), entry.text_style)));
     line
 }
 

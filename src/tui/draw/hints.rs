@@ -81,7 +81,7 @@ fn view_hints(view: &View, areas: &Areas) -> Vec<(Action, &'static str)> {
     let is_narrowed = view.story.scope != Scope::All || view.story.filter.is_some();
     let in_details = view.focus == Pane::Details;
     let candidates = [
-        (NextHeld, "next held", is_live && held > u16::from(areas.card.is_some())),
+        (NextHeld, "next held", is_live && held > u32::from(areas.card.is_some())),
         (Back, "back", view.is_zoomed || is_narrowed),
         (Follow, "now", view.cursor.is_some() && view.playback.is_none()),
         (NextMatch, "next match", view.search.is_some()),

@@ -10,6 +10,8 @@ mod pane;
 mod picker;
 mod tree;
 
+use std::mem::take;
+
 use layout::Plan;
 use pane::Frame;
 use ratatui::{
@@ -24,7 +26,6 @@ use super::{
     app::Card,
     detail,
     doc::{Format, Reading},
-    page::Topic,
     source::Scale,
     theme::{MUTED, WARNING},
     view::{Pane, View},
@@ -90,12 +91,10 @@ pub fn frame(app: &mut App, buffer: &mut Buffer) -> Areas {
 fn page(app: &mut App, area: Rect, is_boxed: bool, buffer: &mut Buffer) -> Rect {
     let Some(page) = &mut app.page else { return Rect::default() };
     let mut frame = Frame::new(is_boxed, true, [Span::raw(page.topic.title())]);
-    let (inner, topic) = (frame.inner(area), page.topic);
-    // A profile or comparison of a file that is still loading would be worked out over and over.
-    let settled = app.views.iter().filter(|view| topic != Topic::Help && !view.source.is_loading());
-    let revision = settled.map(|view| view.source.tree.entries().len() + 1).sum();
-    let format = Format { width: inner.width.into(), ..Format::default() };
-    page.reading.lay_out(revision, format, inner.height.into(), |doc| topic.write(doc, &app.views, app.current));
+    let (inner, revision) = (frame.inner(area), page.revision(&app.views, app.current));
+    let (format, mut reading) = (Format { width: inner.width.into(), ..Format::default() }, take(&mut page.reading));
+    reading.lay_out(revision, format, inner.height.into(), |doc| page.write(doc, &app.views, app.current));
+    page.reading = reading;
     page.reading.draw(inner, buffer);
     frame.note = below(&page.reading);
     frame.draw(area, buffer);
@@ -104,7 +103,8 @@ fn page(app: &mut App, area: Rect, is_boxed: bool, buffer: &mut Buffer) -> Rect 
 }
 
 fn below<K: PartialEq>(reading: &Reading<K>) -> Line<'static> {
-    reading.below().map(|lines| Line::styled(format!("↓ {lines} more"), MUTED)).unwrap_or_default()
+    let more = reading.below().map(|lines| Line::styled(format!("↓ {lines} more"), MUTED));
+    if reading.has_missed { Line::styled("no match", WARNING) } else { more.unwrap_or_default() }
 }
 
 fn panes(app: &mut App, mut body: Rect, areas: &mut Areas, buffer: &mut Buffer) {
@@ -120,7 +120,7 @@ fn panes(app: &mut App, mut body: Rect, areas: &mut Areas, buffer: &mut Buffer) 
     view.tree_height = plan.room_for_tree();
     view.refresh();
     // Taken out of the view while it is written from the rest.
-    let mut reading = std::mem::take(&mut view.details);
+    let mut reading = take(&mut view.details);
 
     let view = &app.views[app.current];
     let scene = Scene { view, moment: &view.moment(), clock: view.clock(now), scale: view.scale(now) };

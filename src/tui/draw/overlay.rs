@@ -13,7 +13,7 @@ use crate::{
     tui::{
         App,
         app::{Menu, Overlay},
-        doc::{Doc, Format, cells, pad},
+        doc::{Doc, Format, cells, named, pad, spans},
         form::{Field, Form, Shape},
         theme::{self, ACCENT, FAILED, KEY, MUTED, PLAIN},
     },
@@ -56,7 +56,7 @@ fn message(text: Option<&str>, is_error: bool, width: u16) -> Doc {
 }
 
 fn error(form: &Form, width: u16) -> Doc {
-    message(form.error.as_deref(), true, width)
+    message(form.error.as_ref().or(form.choices.as_ref()).map(String::as_str), form.error.is_some(), width)
 }
 
 /// Takes room for a frame around so many lines, and returns the frame's area.
@@ -66,7 +66,7 @@ fn take(body: &mut Rect, lines: usize, is_boxed: bool) -> Rect {
 }
 
 fn panel(form: &Form, body: &mut Rect, is_boxed: bool, buffer: &mut Buffer) {
-    let frame = Frame::new(is_boxed, true, [Span::raw(form.title.clone())]);
+    let frame = Frame::new(is_boxed, true, spans(named(&form.title, PLAIN)));
     let width = frame.inner(*body).width;
     let names: Vec<_> = form.fields.iter().map(|field| one_line(&field.name, usize::from(width) / 3)).collect();
     let column = names.iter().map(|name| cells(name) + 2).max().filter(|_| form.shape == Shape::Arguments).unwrap_or(0);
@@ -125,7 +125,7 @@ fn choices(menu: &mut Menu, body: &mut Rect, is_boxed: bool, buffer: &mut Buffer
     let mut frame = Frame::new(is_boxed, true, [Span::raw(menu.title)]);
     let format = Format { width: frame.inner(*body).width.into(), ..Format::default() };
     menu.reading.lay_out((), format, body.height.into(), |doc| {
-        doc.text(&menu.text, menu.style);
+        doc.text(&menu.text, PLAIN);
         for (key, label, _) in &menu.choices {
             doc.flow(4, [(&format!(" {key}  "), KEY), (label, PLAIN)]);
         }

@@ -12,7 +12,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use crate::{
     filter::Needle,
     tui::{
-        doc::{cells, clipped},
+        doc::{cells, clipped, named, spans},
         theme::{self, ACCENT, HELD, MUTED, PLAIN, STRONG},
     },
 };
@@ -69,7 +69,7 @@ impl Frame {
         let note = if title.width() + self.note.width() + 5 <= room { self.note } else { Line::default() };
         let left = room.saturating_sub(title.width() + note.width() + if note.width() > 0 { 7 } else { 4 });
         if !self.path.is_empty() && left > 3 {
-            title.extend([Span::raw("  "), Span::styled(tail(&self.path, left), STRONG)]);
+            title.extend(spans(named(&format!("  {}", tail(&self.path, left)), STRONG)));
         }
         let mut label = |line: Line<'static>, x| {
             let spans = [Span::raw(" ")].into_iter().chain(line.spans).chain([Span::raw(" ")]);

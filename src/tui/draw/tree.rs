@@ -15,7 +15,7 @@ use crate::{
     tree::{CallNode, Node, RunNode},
     tui::{
         detail::tally,
-        doc::cells,
+        doc::{cells, clipped, named, pad, spans},
         source::{name, tool},
         theme::{self, ACCENT, FAILED, HELD, MUTED, PLAIN, STRONG},
         view::{Branch, Group, Item, Pane, Scope, Sort},
@@ -134,17 +134,23 @@ fn row(scene: &Scene, branch: &Branch, base: usize, columns: &Columns) -> Line<'
     let mut line =
         Line::from(vec![Span::styled(indent + arrow, MUTED), Span::styled(glyph.0, glyph.1), Span::raw(" ")]);
     let mut room = columns.label.saturating_sub(line.width());
-    for span in name.into_iter().chain(is_replayed.then(|| Span::styled(" ↺", MUTED))) {
-        let text = clip(&span.content, room).into_owned();
-        room -= cells(&text).min(room);
-        line.push_span(Span::styled(text, span.style));
+    for span in name.into_iter().chain(is_replayed.then(|| sign(" ↺", MUTED))) {
+        let text = clipped(&span.content, room, span.style);
+        room = room.saturating_sub(text.iter().map(|(text, _)| cells(text)).sum());
+        line.extend(spans(text));
     }
-    let remark =
-        remark.filter(|_| room > 8).map(|it| Span::styled(format!("  {}", clip(&it.content, room - 2)), it.style));
+    let remark = remark.filter(|_| room > 8).map(|it| {
+        let text = clip(&it.content, room - 2);
+        let (arrow, words) = text.strip_prefix('→').map_or(("  ", &*text), |words| ("  →", words));
+        [sign(arrow, it.style)].into_iter().chain(spans(named(words, it.style))).collect::<Line>()
+    });
     room -= remark.as_ref().map_or(0, |remark| remark.width().min(room));
     let summary = if room > 6 { format!("  {summary}") } else { String::new() };
-    line.extend(pane::cell(&summary, room, if is_tally { theme::own(MUTED) } else { MUTED }));
-    line.extend(remark);
+    match is_tally {
+        true => line.extend(spans(named(&pad(&summary, room), MUTED))),
+        false => line.extend(pane::cell(&summary, room, MUTED)),
+    }
+    line.extend(remark.into_iter().flatten());
 
     let span = changes.first().zip(changes.last());
     let took = span.map(|(first, last)| if last.1.is_open() { scene.clock } else { last.0 }.saturating_sub(first.0));
@@ -153,6 +159,10 @@ fn row(scene: &Scene, branch: &Branch, base: usize, columns: &Columns) -> Line<'
     line.extend([Span::raw(time), Span::styled(tokens + &own, MUTED), Span::raw(cost)]);
     line.extend(bar(scene, &changes, if is_replayed { MUTED } else { glyph.1 }, columns.bar));
     line
+}
+
+fn sign(text: impl Into<String>, style: Style) -> Span<'static> {
+    Span::styled(text.into(), theme::own(style))
 }
 
 fn of_node(scene: &Scene, node: Node) -> Entry {
@@ -174,17 +184,16 @@ fn outcome(scene: &Scene, node: Node) -> Option<Span<'static>> {
 
 fn of_run(scene: &Scene, run: &RunNode, is_folded: bool) -> Entry {
     let (source, node) = (&scene.view.source, Node::Run(run.id));
-    let (own, subtree) = (scene.moment.own(run), source.subtree(run, scene.moment));
+    let (own, subtree) = (scene.moment.own(run), scene.moment.subtree(run));
     let is_again = run.call().and_then(|call| source.tree.call(call)).is_some_and(|call| call.again.is_some());
     let edges = [(run.link.is_some_and(|link| link.handoff), "↪ "), (run.link.is_some_and(|link| link.guess), "? ")];
     let edges = edges.into_iter().chain([(is_again, "↻ ")]).filter(|edge| edge.0);
-    let mut name: Vec<_> =
-        edges.map(|(_, sign)| Span::styled(sign, ACCENT)).chain([Span::styled(name(run), STRONG)]).collect();
+    let mut name: Vec<_> = edges.map(|(_, text)| sign(text, ACCENT)).chain([Span::styled(name(run), STRONG)]).collect();
     if is_folded && source.has_replayed && source.has_gone_live(run.id, scene.moment) {
         name.push(Span::styled(" live", ACCENT));
     }
     if is_folded && subtree.errors > 0 {
-        name.push(Span::styled(format!(" ✗{}", subtree.errors), FAILED));
+        name.push(sign(format!(" ✗{}", subtree.errors), FAILED));
     }
     let wait = source.wait(run, scene.moment).map(|wait| {
         let time = duration(scene.clock.saturating_sub(wait.since));
@@ -203,7 +212,7 @@ fn of_run(scene: &Scene, run: &RunNode, is_folded: bool) -> Entry {
 fn of_call(scene: &Scene, call: &CallNode) -> Entry {
     let (source, node) = (&scene.view.source, Node::Call(call.id));
     let edit = source.tree.edit(call).filter(|&row| scene.moment.has(row));
-    let again = call.again.map(|_| Span::styled("↻ ", ACCENT));
+    let again = call.again.map(|_| sign("↻ ", ACCENT));
     Entry {
         name: again.into_iter().chain([Span::styled(tool(call), PLAIN)]).collect(),
         summary: source.preview(edit.unwrap_or(call.life.start())).to_string(),
@@ -216,7 +225,7 @@ fn of_calls(scene: &Scene, group: &Group) -> Entry {
     let (source, calls, errors) = (&scene.view.source, &group.calls, group.errors);
     let interval = |call: Option<&CallId>| scene.moment.interval(Node::Call(*call?));
     let (from, to) = (interval(calls.first()).map(|it| it.0), interval(calls.last()).and_then(|it| it.1));
-    let failed = (errors > 0).then(|| Span::styled(format!(" ✗{errors}"), FAILED));
+    let failed = (errors > 0).then(|| sign(format!(" ✗{errors}"), FAILED));
     Entry {
         glyph: ("·", MUTED),
         name: [Span::raw(plural(calls.len(), "call"))].into_iter().chain(failed).collect(),

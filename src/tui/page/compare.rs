@@ -6,9 +6,9 @@ use crate::{
     text::{dollars, duration, one_line, plural},
     tree::{Node, Totals},
     tui::{
-        doc::{Doc, Link, excerpt},
+        doc::{Doc, Link, excerpt, named},
         source::{Source, name},
-        theme::{self, FAILED, GOOD, HELD, KEY, MUTED, OWN, PLAIN, STRONG, own},
+        theme::{self, GOOD, HELD, KEY, MUTED, OWN, PLAIN, STRONG, own},
     },
 };
 
@@ -16,15 +16,8 @@ use crate::{
 const LONGEST_WHOLE: usize = 8 * 1024;
 const LABEL: usize = 11;
 
-pub fn write(doc: &mut Doc, sources: [&Source; 2]) {
-    if sources.iter().any(|source| source.is_loading()) {
-        return doc.text("Reading…", own(MUTED));
-    }
+pub fn write(doc: &mut Doc, sources: [&Source; 2], comparison: &Comparison) {
     let sides = sources.map(|source| Side { tree: &source.tree, bodies: source.bodies() });
-    let comparison = match Comparison::new(sides) {
-        Ok(comparison) => comparison,
-        Err(error) => return doc.text(&format!("{error:#}"), FAILED),
-    };
     doc.columns(|doc| overview(doc, sources[0]), |doc| overview(doc, sources[1]));
     doc.gap();
     let pairs = Pairs { sources, sides };
@@ -33,10 +26,8 @@ pub fn write(doc: &mut Doc, sources: [&Source; 2]) {
         Some(origin) => {
             let differing = comparison.pairs.iter().filter(|pair| pair.first_difference().is_some()).count();
             let (all, path) = (plural(comparison.pairs.len(), "agent run"), pairs.path(origin));
-            doc.flow(
-                2,
-                [(format!("{differing} of {all} differ. The first difference is in "), PLAIN), (path, own(STRONG))],
-            );
+            let words = format!("{differing} of {all} differ. The first difference is in ");
+            doc.flow(2, [(words, PLAIN)].into_iter().chain(named(&path, STRONG)));
             origin.first_difference().into_iter().for_each(|line| pairs.line(doc, line));
         }
     }
@@ -50,7 +41,7 @@ pub fn write(doc: &mut Doc, sources: [&Source; 2]) {
 
 fn overview(doc: &mut Doc, source: &Source) {
     let (tree, file) = (&source.tree, source.path().file_name().unwrap_or_default().to_string_lossy());
-    let status = if source.is_busy() { Status::Running } else { tree.status() };
+    let status = if source.is_busy() { Status::Running } else { source.status() };
     let (glyph, style) = theme::status(status);
     let mode = tree.header().map(|header| format!("{:?}", header.mode).to_lowercase()).unwrap_or_default();
     let file = one_line(&file, doc.format.width.saturating_sub(mode.len() + 4));

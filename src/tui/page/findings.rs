@@ -2,8 +2,6 @@
 
 use std::cmp::Reverse;
 
-use ratatui::text::Span;
-
 use crate::{
     event::{Kind, Micros},
     text::{duration, one_line, plural},
@@ -12,7 +10,7 @@ use crate::{
         profile::{Activity, Profile, Stretch, total},
     },
     tui::{
-        doc::{Doc, Link, excerpt, pad},
+        doc::{Doc, Link, excerpt, named, pad, spans},
         source::{Source, name},
         theme::{ACCENT, GOOD, MUTED, PLAIN, own},
     },
@@ -22,27 +20,29 @@ const MOST_ROWS: usize = 10;
 const WIDEST: usize = 110;
 const BAR: usize = 12;
 
-pub fn write(doc: &mut Doc, source: &Source) {
+pub fn write(doc: &mut Doc, source: &Source, profile: &Profile) {
     let findings = source.tree.findings().all();
     doc.heading("Findings");
     if findings.len() == 0 {
         doc.text("✓ None.", own(GOOD));
     }
     for finding in findings {
+        if doc.is_full() {
+            return;
+        }
         let seqs = finding.rows.iter().take(4).map(|&row| format!(" #{}", source.tree.event(row).seq));
         let times = Some(finding.rows.len()).filter(|&n| n > 1).map(|n| format!("  {},", plural(n, "time")));
         let evidence = times.unwrap_or_else(|| " ".into()) + &seqs.collect::<String>();
         let room = doc.format.width.saturating_sub(finding.message.len() + evidence.len() + 4);
-        let is_telling = matches!(finding.symptom, Symptom::Error | Symptom::BadCall) && room > 8 && !doc.is_full();
+        let is_telling = matches!(finding.symptom, Symptom::Error | Symptom::BadCall) && room > 8;
         let excerpt = is_telling.then(|| excerpt(&source.body(finding.rows[0]).text, room, MUTED));
         let words = [(format!("! {}", finding.message), PLAIN), (evidence + if is_telling { "  " } else { "" }, MUTED)];
         doc.link(Link::Event(finding.rows[0]));
         doc.flow(2, words.into_iter().chain(excerpt.into_iter().flatten()));
     }
-    let profile = source.tree.profile();
-    by_agent(doc, &profile);
-    critical_path(doc, source, &profile);
-    by_tool(doc, &profile);
+    by_agent(doc, profile);
+    critical_path(doc, source, profile);
+    by_tool(doc, profile);
 }
 
 /// A name, figures in columns of ten, and a bar for the share if there is one.
@@ -52,8 +52,8 @@ fn row(doc: &mut Doc, title: &str, figures: &[&str], share: Option<f64>) {
     let cells =
         share.filter(|share| share.is_finite()).map_or(0, |share| (share.min(1.0) * BAR as f64).ceil() as usize);
     let style = if share.is_some() { PLAIN } else { MUTED };
-    let text = Span::styled(format!("{}{figures}  ", pad(&one_line(title, room), room)), style);
-    doc.push(vec![text, Span::styled("━".repeat(cells), ACCENT)]);
+    let text = format!("{}{figures}  ", pad(&one_line(title, room), room));
+    doc.push(spans(named(&text, style).chain([("━".repeat(cells), ACCENT)])).collect::<Vec<_>>());
 }
 
 fn rest(doc: &mut Doc, count: usize) {
@@ -76,8 +76,10 @@ fn critical_path(doc: &mut Doc, source: &Source, profile: &Profile) {
     let parts: Vec<_> = parts.map(|&(what, time)| format!("{what} {:.0}%", 100.0 * share(time))).collect();
     doc.text(&parts.join(" · "), own(MUTED));
     let mut longest: Vec<_> = path.iter().collect();
-    longest.sort_by_key(|stretch| Reverse(stretch.duration()));
-    longest.truncate(MOST_ROWS);
+    if longest.len() > MOST_ROWS {
+        longest.select_nth_unstable_by_key(MOST_ROWS, |stretch| (Reverse(stretch.duration()), stretch.start));
+        longest.truncate(MOST_ROWS);
+    }
     longest.sort_by_key(|stretch| stretch.start);
     for stretch in longest {
         let (seq, time) = (format!("#{}", source.tree.event(stretch.row).seq), stretch.duration());

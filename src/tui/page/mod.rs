@@ -2,14 +2,16 @@
 
 mod compare;
 mod findings;
+mod study;
 
 use ratatui::text::Span;
+use study::{Found, Study};
 
 use super::{
-    doc::{Doc, Link, Reading, pad},
+    doc::{Doc, Link, Reading, named, pad},
     keys::{self, PROMPT_KEYS},
     source::Source,
-    theme::{ACCENT, GOOD, HELD, KEY, MUTED, OWN, PLAIN, STRONG, WARNING, own},
+    theme::{ACCENT, FAILED, GOOD, HELD, KEY, MUTED, OWN, PLAIN, STRONG, WARNING, own},
     view::View,
 };
 use crate::{
@@ -30,13 +32,35 @@ pub enum Topic {
 
 pub struct Page {
     pub topic: Topic,
-    pub reading: Reading<usize>,
+    pub reading: Reading<Option<usize>>,
     pub needle: Option<Needle>,
+    study: Study,
 }
 
 impl Page {
     pub fn new(topic: Topic) -> Self {
-        Self { topic, reading: Reading::default(), needle: None }
+        Self { topic, reading: Reading::default(), needle: None, study: Study::default() }
+    }
+
+    /// Changes whenever the document would.
+    pub fn revision(&self, views: &[View], current: usize) -> Option<usize> {
+        let entries = views.get(current).map(|view| view.source.tree.entries().len());
+        if self.is_studied() { self.study.ended } else { entries.filter(|_| self.topic != Topic::Help) }
+    }
+
+    pub fn write(&self, doc: &mut Doc, views: &[View], current: usize) {
+        let Some(view) = views.get(current) else { return help(doc) };
+        match (self.topic, &self.study.found) {
+            (Topic::Help, _) => help(doc),
+            (Topic::Breakpoints, _) => breakpoints(doc, &view.source),
+            (Topic::Chart, _) => chart(doc, &view.source),
+            (_, Some(Found::Profile(profile))) => findings::write(doc, &view.source, profile),
+            (Topic::Compare(sides), Some(Found::Comparison(Ok(comparison)))) => {
+                compare::write(doc, sides.map(|side| &views[side].source), comparison);
+            }
+            (_, Some(Found::Comparison(Err(error)))) => doc.text(&format!("{error:#}"), FAILED),
+            _ => doc.text("Reading…", own(MUTED)),
+        }
     }
 }
 
@@ -48,16 +72,6 @@ impl Topic {
             Self::Breakpoints => "Breakpoints",
             Self::Chart => "Org chart",
             Self::Compare(_) => "Compare",
-        }
-    }
-
-    pub fn write(self, doc: &mut Doc, views: &[View], current: usize) {
-        match (self, views.get(current).map(|view| &view.source)) {
-            (Self::Help, _) | (_, None) => help(doc),
-            (Self::Compare(sides), _) => compare::write(doc, sides.map(|side| &views[side].source)),
-            (Self::Findings, Some(source)) => findings::write(doc, source),
-            (Self::Breakpoints, Some(source)) => breakpoints(doc, source),
-            (Self::Chart, Some(source)) => chart(doc, source),
         }
     }
 }
@@ -138,7 +152,8 @@ fn chart(doc: &mut Doc, source: &Source) {
         };
         let below = line.guide.replace('├', "│").replace(['└', '╰', '─'], " ");
         let style = if matches!(line.role, Role::Instructions) { style } else { own(style) };
-        let spans = [(line.text, style), (format!("  {}", line.detail).trim_end().into(), own(MUTED))];
+        let detail = format!("  {}", line.detail);
+        let spans = [(line.text, style)].into_iter().chain(named(detail.trim_end(), MUTED));
         doc.nest(Span::styled(line.guide, MUTED), Span::styled(below, MUTED), |doc| doc.flow(0, spans));
     }
 }

@@ -86,7 +86,7 @@ impl Source {
             return stream.clone();
         }
         let mut said = Body::default();
-        for delta in exchange.deltas.iter().take_while(|&&row| moment.has(row)).map(|&row| self.body(row)) {
+        for delta in moment.among(&exchange.deltas).iter().map(|&row| self.body(row)) {
             said.text += &delta.text;
             said.reasoning += &delta.reasoning;
         }
@@ -95,8 +95,7 @@ impl Source {
 
     /// The body with the arguments that a call really ran with: the operator's if they were edited.
     pub fn arguments(&self, call: &CallNode, moment: &Moment) -> Rc<Body> {
-        let exec = call.exec.filter(|&row| moment.has(row)).map(|row| self.body(row));
-        exec.filter(|body| body.arguments.is_some()).unwrap_or_else(|| self.body(call.life.start()))
+        self.body(self.tree.edit(call).filter(|&row| moment.has(row)).unwrap_or(call.life.start()))
     }
 
     pub fn arguments_of(&self, call: CallId) -> Option<Json> {

@@ -1,10 +1,10 @@
 //! Small questions about a run that several panes ask.
 
-use super::{CHECKPOINT, Source};
+use super::Source;
 use crate::{
-    event::{Kind, Micros, Mode, RequestId, RunId, Stage, Status},
+    event::{Kind, Micros, Mode, RunId, Stage, Status},
     text::{one_line, plural},
-    tree::{CallNode, Moment, Node, Row, RunNode, Totals},
+    tree::{CallNode, Moment, Node, Row, RunNode},
 };
 
 /// How far back a run's calls are searched for open ones.
@@ -47,27 +47,6 @@ impl Source {
         title.unwrap_or_else(|| self.path().file_name().unwrap_or_default().to_string_lossy().into())
     }
 
-    /// As [`Moment::totals`], without visiting every run.
-    pub fn totals(&self, moment: &Moment) -> Totals {
-        if moment.is_present() {
-            return *self.tree.totals();
-        }
-        let passed = (0..self.checkpoints.len()).take_while(|at| moment.has((at * CHECKPOINT) as Row)).count() - 1;
-        let (mut totals, since) =
-            (self.checkpoints[passed], ((passed * CHECKPOINT) as Row..).take_while(|&row| moment.has(row)));
-        since.filter_map(|row| Totals::of(self.tree.event(row))).for_each(|added| totals.add(&added));
-        totals
-    }
-
-    /// As [`Moment::subtree`], which visits every run and is left for the runs that need it.
-    pub fn subtree(&self, run: &RunNode, moment: &Moment) -> Totals {
-        match run.children[..] {
-            [] => moment.own(run),
-            _ if run.subtree == *self.tree.totals() => self.totals(moment),
-            _ => moment.subtree(run),
-        }
-    }
-
     /// Whether the run, or one below it, had done anything that was not replayed.
     pub fn has_gone_live(&self, run: RunId, moment: &Moment) -> bool {
         self.went_live.get(&run).is_some_and(|&row| moment.has(row))
@@ -91,15 +70,26 @@ impl Source {
         names.join(" › ")
     }
 
-    /// The run's last request at or before a row.
-    pub fn request_before(&self, run: &RunNode, row: Row) -> Option<RequestId> {
-        let is_before = |&id: &RequestId| self.tree.exchange(id).is_some_and(|exchange| exchange.request <= row);
-        run.requests[..run.requests.partition_point(is_before)].last().copied()
+    /// The messages that a run had yet to be told.
+    pub fn queued(&self, run: &RunNode, moment: &Moment) -> Vec<Row> {
+        let left_for = |run| self.queued.get(&run).map_or(&[][..], |rows| moment.among(rows));
+        // Whatever was waiting goes out with the next message that the run is told.
+        let last_told = self.messages(run, moment).last();
+        let mut rows: Vec<_> = left_for(Some(run.id)).iter().filter(|&row| Some(row) > last_told).copied().collect();
+        // A resume or a fork inherits follow-ups, which whoever speaks for the root is told one by one.
+        let speaks_for_root = || self.tree.lineage(run.id).all(|above| above.link.is_none_or(|link| link.handoff));
+        if !left_for(None).is_empty() && speaks_for_root() {
+            let is_follow_up = |&&row: &&Row| matches!(&self.tree.event(row).kind, Kind::Message(it) if it.follow_up);
+            rows.extend(
+                left_for(None).iter().skip(moment.among(&self.timeline.turns).iter().filter(is_follow_up).count()),
+            );
+        }
+        rows
     }
 
-    pub fn latest_request(&self, run: &RunNode, moment: &Moment) -> Option<RequestId> {
-        let has_begun = |&id: &RequestId| self.tree.exchange(id).is_some_and(|exchange| moment.has(exchange.request));
-        run.requests[..run.requests.partition_point(has_begun)].last().copied()
+    /// The rows where a run had been spoken to.
+    pub fn messages(&self, run: &RunNode, moment: &Moment) -> &[Row] {
+        self.messages.get(&run.id).map_or(&[], |rows| moment.among(rows))
     }
 
     pub fn wait(&self, run: &RunNode, moment: &Moment) -> Option<Wait> {
@@ -112,7 +102,7 @@ impl Source {
         {
             return wait(if held.stage == Stage::Limit { "you, at a limit" } else { "you" }, row, true);
         }
-        let exchange = self.latest_request(run, moment).and_then(|request| tree.exchange(request));
+        let exchange = moment.latest_request(run).and_then(|request| tree.exchange(request));
         if let Some(exchange) = exchange {
             match exchange.response.filter(|&row| moment.has(row)).map(|row| (row, &tree.event(row).kind)) {
                 None => return wait("the model", exchange.request, false),

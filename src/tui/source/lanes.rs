@@ -20,8 +20,8 @@ pub struct Traffic {
     /// A bit for each lane in use after the row.
     used: u8,
     /// Open runs and holds after the row.
-    pub open: u16,
-    pub held: u16,
+    pub open: u32,
+    pub held: u32,
 }
 
 impl Traffic {
@@ -40,7 +40,7 @@ pub struct Lanes {
     rows: Vec<Traffic>,
     open: FxHashMap<RunId, u8>,
     occupants: [u32; MOST],
-    held: usize,
+    held: u32,
 }
 
 impl Lanes {
@@ -75,8 +75,7 @@ impl Lanes {
             }
         }
         let used = self.occupants.iter().rev().fold(0, |bits, &runs| bits << 1 | u8::from(runs > 0));
-        let small = |count: usize| count.try_into().unwrap_or(u16::MAX);
-        self.rows.push(Traffic { lane, parent, used, open: small(self.open.len()), held: small(self.held) });
+        self.rows.push(Traffic { lane, parent, used, open: self.open.len() as u32, held: self.held });
     }
 
     fn free_after(&self, parent: Option<u8>) -> u8 {

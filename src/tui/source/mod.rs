@@ -9,6 +9,7 @@ use std::{
     cell::Cell,
     path::Path,
     rc::Rc,
+    sync::{Arc, mpsc},
     task::{Context, Poll},
     time::Instant,
 };
@@ -24,10 +25,8 @@ use tokio::sync::mpsc::error::TryRecvError;
 use crate::{
     event::{Bodies, Body, Command, Entry, Kind, Micros, RequestId, RunId, Status},
     feed::{Feed, Outputs, Progress, Update},
-    tree::{Row, Totals, Tree},
+    tree::{Row, Tree},
 };
-
-const CHECKPOINT: usize = 256;
 
 /// Something that the operator should hear of.
 pub enum News {
@@ -38,8 +37,16 @@ pub enum News {
     Broke(String),
 }
 
+/// A source's tree, for another thread to read. Its feed waits until this is dropped.
+pub struct Loan {
+    pub tree: Arc<Tree>,
+    pub bodies: Arc<dyn Bodies>,
+    /// Last, so that it closes once the tree has been let go.
+    _open: mpsc::Sender<()>,
+}
+
 pub struct Source {
-    pub tree: Tree,
+    pub tree: Arc<Tree>,
     pub lanes: Lanes,
     pub timeline: Timeline,
     pub progress: Option<Progress>,
@@ -56,13 +63,12 @@ pub struct Source {
     pub revision: u64,
     pub news: Vec<News>,
     /// The rows where each run was spoken to.
-    pub messages: FxHashMap<RunId, Vec<Row>>,
-    /// The rows where a message was left for each run's next request.
-    pub queued: FxHashMap<RunId, Vec<Row>>,
+    messages: FxHashMap<RunId, Vec<Row>>,
+    /// The rows where a message was left for each run, or for none yet.
+    queued: FxHashMap<Option<RunId>, Vec<Row>>,
     /// The first row at which each run, or one below it, did something that was not replayed.
     went_live: FxHashMap<RunId, Row>,
-    /// The whole tree's totals before every [`CHECKPOINT`]th row.
-    checkpoints: Vec<Totals>,
+    loan: Option<mpsc::Receiver<()>>,
     feed: Feed,
     is_closed: bool,
     /// The rest of a batch that was too large for one slice of time.
@@ -75,7 +81,7 @@ pub struct Source {
 impl Source {
     pub fn new(feed: Feed) -> Self {
         Self {
-            tree: Tree::default(),
+            tree: Arc::default(),
             lanes: Lanes::default(),
             timeline: Timeline::default(),
             progress: None,
@@ -90,7 +96,7 @@ impl Source {
             messages: FxHashMap::default(),
             queued: FxHashMap::default(),
             went_live: FxHashMap::default(),
-            checkpoints: Vec::new(),
+            loan: None,
             feed,
             is_closed: false,
             unfolded: Vec::new().into_iter(),
@@ -151,9 +157,23 @@ impl Source {
         self.feed.commands.as_ref().and_then(|commands| commands.send(command).ok()).context("this run has ended")
     }
 
+    pub fn is_lent(&self) -> bool {
+        self.loan.is_some()
+    }
+
+    pub fn lend(&mut self) -> Loan {
+        let (_open, loan) = mpsc::channel();
+        self.loan = Some(loan);
+        Loan { tree: self.tree.clone(), bodies: self.feed.bodies.clone(), _open }
+    }
+
+    fn tree_mut(&mut self) -> &mut Tree {
+        Arc::get_mut(&mut self.tree).expect("no update is taken during a loan")
+    }
+
     /// Ready when [`Self::work`] has something to do, or an update was taken.
     pub fn poll(&mut self, context: &mut Context) -> Poll<()> {
-        if self.unfolded.len() > 0 {
+        if self.unfolded.len() > 0 || self.is_lent() {
             return Poll::Ready(());
         }
         if self.is_closed {
@@ -164,23 +184,29 @@ impl Source {
 
     /// Takes updates until there are none or the time is up.
     pub fn work(&mut self, deadline: Instant) {
-        loop {
-            if self.unfolded.len() > 0 {
-                self.revision += 1;
-                for _ in 0..self.unfolded.len().min(256) {
-                    self.unfolded.next().into_iter().for_each(|entry| self.push(entry));
-                }
-            } else {
-                match self.feed.updates.try_recv() {
-                    Ok(update) => self.apply(update),
-                    Err(TryRecvError::Disconnected) if !self.is_closed => self.apply(Update::Closed(None)),
-                    Err(_) => return,
-                }
-            }
-            if Instant::now() >= deadline {
-                return;
-            }
+        let patience = deadline.saturating_duration_since(Instant::now());
+        self.loan.take_if(|loan| loan.recv_timeout(patience) != Err(mpsc::RecvTimeoutError::Timeout));
+        if !self.is_lent() {
+            while self.take_some() && Instant::now() < deadline {}
+            self.tree_mut().settle();
         }
+    }
+
+    /// Says whether there was anything to take.
+    fn take_some(&mut self) -> bool {
+        if self.unfolded.len() > 0 {
+            self.revision += 1;
+            for _ in 0..self.unfolded.len().min(256) {
+                self.unfolded.next().into_iter().for_each(|entry| self.push(entry));
+            }
+            return true;
+        }
+        match self.feed.updates.try_recv() {
+            Ok(update) => self.apply(update),
+            Err(TryRecvError::Disconnected) if !self.is_closed => self.apply(Update::Closed(None)),
+            Err(_) => return false,
+        }
+        true
     }
 
     fn apply(&mut self, update: Update) {
@@ -194,7 +220,7 @@ impl Source {
             }
             Update::Output => {}
             Update::Progress(progress) => {
-                self.tree.set_abandoned(progress.is_over && progress.done >= progress.total);
+                self.tree_mut().set_abandoned(progress.is_over && progress.done >= progress.total);
                 self.progress = Some(progress);
             }
             Update::Waiting(what) => self.waiting = what,
@@ -202,7 +228,7 @@ impl Source {
             Update::Idle => self.news.push(News::Finished),
             Update::Closed(cause) => {
                 self.is_closed = true;
-                self.tree.set_abandoned(true);
+                self.tree_mut().set_abandoned(true);
                 self.waiting.clear();
                 self.news.extend(cause.clone().map(News::Broke));
                 self.failure = cause;
@@ -212,10 +238,7 @@ impl Source {
 
     fn push(&mut self, entry: Entry) {
         let was_live = self.is_live();
-        if self.tree.entries().len().is_multiple_of(CHECKPOINT) {
-            self.checkpoints.push(*self.tree.totals());
-        }
-        let row = self.tree.push(entry);
+        let row = self.tree_mut().apply(entry);
         self.lanes.push(&self.tree, row);
         self.timeline.push(&self.tree, row);
         self.count(row);
@@ -234,7 +257,7 @@ impl Source {
             Kind::Start(start) => self.nodes += usize::from(start.link.is_none_or(|link| link.call.is_none())),
             Kind::Call(_) => self.nodes += 1,
             Kind::Message(_) => event.run.into_iter().for_each(|run| self.messages.entry(run).or_default().push(row)),
-            Kind::Queued(_) => event.run.into_iter().for_each(|run| self.queued.entry(run).or_default().push(row)),
+            Kind::Queued(_) => self.queued.entry(event.run).or_default().push(row),
             Kind::Request(request) => {
                 self.in_flight += 1;
                 self.is_scripted |= is_scripted(&request.model);

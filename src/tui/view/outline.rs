@@ -111,8 +111,8 @@ impl<'a> Builder<'a> {
     fn new(outline: &'a mut Outline, setting: &'a Setting) -> Self {
         let tree = &setting.source.tree;
         let parent = match setting.selected {
-            Some(Item::Node(Node::Run(run))) => tree.run(run).and_then(|run| run.link).map(|link| link.parent),
-            Some(Item::Node(Node::Call(call)) | Item::Calls(call)) => tree.call(call).map(|call| call.run),
+            Some(Item::Node(node)) => tree.parent(node),
+            Some(Item::Calls(first)) => tree.parent(Node::Call(first)),
             None => None,
         };
         let pinned = parent.into_iter().flat_map(|run| tree.lineage(run)).map(|run| run.id).collect();
@@ -121,18 +121,19 @@ impl<'a> Builder<'a> {
     }
 
     fn build(mut self) {
-        let (source, sort) = (self.setting.source, self.outline.sort);
+        let source = self.setting.source;
+        self.outline.siblings.catch_up(source, self.outline.sort);
         self.outline.branches.clear();
         self.outline.groups.clear();
         let roots = match self.setting.story.scope {
-            Scope::Subtree(run) | Scope::Saw(run) => Sibling::of(source, Node::Run(run)).into_iter().collect(),
-            Scope::All | Scope::Turn(..) => self.outline.siblings.under(None, source, sort),
+            Scope::Subtree(run) | Scope::Saw(run) => Vec::from_iter(Sibling::of(source, Node::Run(run))).into(),
+            Scope::All | Scope::Turn(..) => self.outline.siblings.under(None, source),
         };
         self.stack_up(&roots, 0);
         while let Some(branch) = self.stack.pop() {
             self.outline.branches.push(branch);
             if let (Item::Node(Node::Run(run)), Some(true)) = (branch.item, branch.is_open) {
-                let children = self.outline.siblings.under(Some(run), source, sort);
+                let children = self.outline.siblings.under(Some(run), source);
                 self.stack_up(&children, branch.depth + 1);
             }
         }
@@ -169,7 +170,8 @@ impl<'a> Builder<'a> {
             Scope::Turn(from, to) => sibling.start < to && sibling.end.is_none_or(|end| end >= from),
             _ => true,
         };
-        is_in_turn && (story.filter.is_none() || story.nodes.contains(&sibling.node))
+        let mut nodes = [sibling.node].into_iter().chain(sibling.call.map(|(call, _)| Node::Call(call)));
+        is_in_turn && (story.filter.is_none() || nodes.any(|node| story.nodes.contains(&node)))
     }
 
     fn is_open(&self, sibling: &Sibling, depth: u32, by_default: bool) -> Option<bool> {

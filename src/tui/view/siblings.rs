@@ -3,13 +3,16 @@
 
 use std::{cmp::Reverse, rc::Rc};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    event::{CallId, RunId, Status},
+    event::{CallId, Entry, Kind, RunId, Status},
     tree::{Life, Moment, Node, Row, RunNode},
     tui::source::Source,
 };
+
+/// Each event that is mended may have its list searched.
+const MOST_MENDED: usize = 1000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Sort {
@@ -109,19 +112,15 @@ impl Sibling {
 #[derive(Default)]
 pub struct Siblings {
     /// By parent. `None` has the roots.
-    lists: FxHashMap<Option<RunId>, Rc<[Sibling]>>,
+    lists: FxHashMap<Option<RunId>, Rc<Vec<Sibling>>>,
     /// How many events there were, and the order.
     basis: (usize, Sort),
 }
 
 impl Siblings {
-    pub fn under(&mut self, parent: Option<RunId>, source: &Source, sort: Sort) -> Rc<[Sibling]> {
-        let basis = (source.tree.entries().len(), sort);
-        if std::mem::replace(&mut self.basis, basis) != basis {
-            self.lists.clear();
-        }
+    pub fn under(&mut self, parent: Option<RunId>, source: &Source) -> Rc<Vec<Sibling>> {
         let list = || {
-            let (now, mut nodes) = (source.tree.now(), Vec::new());
+            let (now, sort, mut nodes) = (source.tree.now(), self.basis.1, Vec::new());
             match parent.and_then(|run| source.tree.run(run)) {
                 Some(run) => now.children(run, &mut nodes),
                 None => nodes.extend(now.roots()),
@@ -129,8 +128,59 @@ impl Siblings {
             if sort != Sort::Start {
                 nodes.sort_by_cached_key(|&node| Reverse(sort.weight(&now, node)));
             }
-            nodes.into_iter().filter_map(|node| Sibling::of(source, node)).collect()
+            Rc::new(nodes.into_iter().filter_map(|node| Sibling::of(source, node)).collect())
         };
         self.lists.entry(parent).or_insert_with(list).clone()
+    }
+
+    /// Mends the lists where new events have changed them, or drops them if that is less work.
+    pub fn catch_up(&mut self, source: &Source, sort: Sort) {
+        let (tree, count) = (&source.tree, source.tree.entries().len());
+        let (seen, order) = std::mem::replace(&mut self.basis, (count, sort));
+        let mendable = if sort == Sort::Start { MOST_MENDED } else { 0 };
+        let is_relink = |entry: &Entry| matches!(entry.event.kind, Kind::Relink(_));
+        if order != sort || count - seen > mendable || tree.entries()[seen..].iter().any(is_relink) {
+            return self.lists.clear();
+        }
+        let mut changed = FxHashSet::default();
+        for row in seen as Row..count as Row {
+            let event = tree.event(row);
+            for node in [event.call.map(Node::Call), event.run.map(Node::Run)].into_iter().flatten() {
+                match tree.life(node).map(|life| life.until(row)) {
+                    Some(&[(start, _)]) if start == row => self.add(source, node),
+                    Some(&[.., (last, _)]) if last == row => drop(changed.insert(node)),
+                    _ => continue,
+                }
+                changed.extend(tree.parent(node).map(Node::Run));
+            }
+        }
+        changed.into_iter().for_each(|node| self.replace(source, node, node));
+    }
+
+    fn add(&mut self, source: &Source, node: Node) {
+        let (tree, parent) = (&source.tree, source.tree.parent(node));
+        let call = match node {
+            Node::Run(run) => tree.run(run).and_then(RunNode::call),
+            Node::Call(call) => Some(call),
+        };
+        match (node, call.and_then(|call| tree.call(call))) {
+            // Only a call's repeats and its later runs belong anywhere but at the end.
+            (_, Some(call)) if call.again.is_some() || call.runs.len() > 1 => drop(self.lists.remove(&parent)),
+            (Node::Run(_), Some(call)) => self.replace(source, Node::Call(call.id), node),
+            _ => self
+                .lists
+                .get_mut(&parent)
+                .into_iter()
+                .for_each(|it| Rc::make_mut(it).extend(Sibling::of(source, node))),
+        }
+    }
+
+    fn replace(&mut self, source: &Source, old: Node, new: Node) {
+        if let Some(list) = self.lists.get_mut(&source.tree.parent(new))
+            && let Some(place) = Rc::make_mut(list).iter_mut().rfind(|sibling| sibling.node == old)
+            && let Some(sibling) = Sibling::of(source, new)
+        {
+            *place = sibling;
+        }
     }
 }

@@ -4,9 +4,10 @@ use std::time::Instant;
 
 use rustc_hash::FxHashSet;
 
+use super::ancestry::{Ancestry, Scanned};
 use crate::{
     event::{HoldId, Kind, RunId, Status, Verdict},
-    filter::{Filter, Term},
+    filter::{Filter, Needle, Term},
     tree::{Node, Row, Tree},
     tui::source::Source,
 };
@@ -35,15 +36,34 @@ pub struct Story {
     pub nodes: FxHashSet<Node>,
     /// The filter asks for events by type or number, so none is left out as a detail.
     is_literal: bool,
+    /// The filter asks for what later events change, such as a status or a cost.
+    is_fickle: bool,
+    /// Holds that wait are listed only if they match.
+    is_search: bool,
+    ancestry: Ancestry,
     scanned: Row,
+    /// How many events there were when the scan began, and whether a later one may have changed what it found.
+    began_at: Row,
+    is_outdated: bool,
+    /// A second scan, which takes over when it has caught up.
+    successor: Option<Box<Story>>,
 }
 
 impl Story {
-    pub fn new(scope: Scope, filter: Option<Filter>) -> Self {
-        let mut terms = filter.iter().flat_map(Filter::terms);
-        let is_literal = terms.any(|term| matches!(term, Term::Type(_) | Term::Seq(_) | Term::Finding(_)));
-        drop(terms);
-        Self { scope, filter, is_literal, ..Self::default() }
+    pub fn new(scope: Scope, filter: Option<Filter>, tree: &Tree) -> Self {
+        use Term::*;
+        let has = |is_it: fn(&Term) -> bool| filter.iter().flat_map(Filter::terms).any(is_it);
+        let is_literal = has(|term| matches!(term, Type(_) | Seq(_) | Finding(_)));
+        let is_fickle = has(|term| matches!(term, Status(_) | Cost(_) | Tokens(_) | Finding(_)));
+        Self { scope, filter, is_literal, is_fickle, began_at: tree.entries().len() as Row, ..Self::default() }
+    }
+
+    pub fn of_search(scope: Scope, needle: Needle, tree: &Tree) -> Self {
+        Self { is_search: true, ..Self::new(scope, Some(needle.into()), tree) }
+    }
+
+    pub fn has_work(&self, tree: &Tree) -> bool {
+        self.is_outdated || self.progress(tree).is_some()
     }
 
     /// How much has been looked at, in percent, until all has.
@@ -66,6 +86,8 @@ impl Story {
 
     pub fn advance(&mut self, source: &Source, deadline: Instant) {
         while self.progress(&source.tree).is_some() {
+            self.is_outdated |=
+                self.scanned >= self.began_at && self.is_outdated_by(&source.tree.event(self.scanned).kind);
             self.scan(source, self.scanned);
             self.scanned += 1;
             if (self.filter.is_some() || self.scanned.is_multiple_of(256)) && Instant::now() >= deadline {
@@ -74,17 +96,36 @@ impl Story {
         }
     }
 
+    /// Scans again if earlier rows may now match otherwise, and says whether the list has been replaced.
+    pub fn renew(&mut self, source: &Source, deadline: Instant) -> bool {
+        if !self.is_outdated {
+            return false;
+        }
+        let begin = || Box::new(Self::new(self.scope, self.filter.clone(), &source.tree));
+        self.successor.get_or_insert_with(begin).advance(source, deadline);
+        self.successor.take_if(|it| it.progress(&source.tree).is_none()).map(|it| *self = *it).is_some()
+    }
+
+    fn is_outdated_by(&self, kind: &Kind) -> bool {
+        match kind {
+            _ if self.is_search => false,
+            Kind::Relink(_) | Kind::Rename(_) => self.filter.is_some() || matches!(self.scope, Scope::Subtree(_)),
+            Kind::Item(_) | Kind::Delta(_) => false,
+            _ => self.is_fickle,
+        }
+    }
+
     fn scan(&mut self, source: &Source, row: Row) {
         let tree = &source.tree;
-        let is_waiting = matches!(&tree.event(row).kind, Kind::Held(held) if is_open(tree, held.hold));
+        let is_waiting = !self.is_search && matches!(&tree.event(row).kind, Kind::Held(it) if is_open(tree, it.hold));
         if !is_waiting && (!tree.is_story(row) || !self.is_in_scope(tree, row) || self.is_detail(tree, row)) {
             return;
         }
         if let Some(filter) = &self.filter {
-            if !is_waiting && !filter.matches(&tree.subject(row, source.bodies())) {
+            let (event, subject) = (tree.event(row), tree.subject(row, source.bodies()));
+            if !is_waiting && !filter.matches(&Scanned { tree, run: event.run, subject, ancestry: &self.ancestry }) {
                 return self.hidden += 1;
             }
-            let event = tree.event(row);
             self.nodes.extend(event.call.map(Node::Call));
             for run in event.run.into_iter().flat_map(|run| tree.lineage(run)) {
                 if !self.nodes.insert(Node::Run(run.id)) {
@@ -103,7 +144,7 @@ impl Story {
         let run = tree.event(row).run;
         match self.scope {
             Scope::All => true,
-            Scope::Subtree(top) => run.is_some_and(|run| tree.lineage(run).any(|above| above.id == top)),
+            Scope::Subtree(top) => self.ancestry.has(tree, run, None, |above| above.id == top),
             Scope::Saw(own) => run == Some(own),
             Scope::Turn(from, to) => (from..to).contains(&row),
         }

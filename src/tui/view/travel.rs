@@ -153,14 +153,11 @@ impl View {
         next.map(|row| self.go_to(row)).context("there are no errors, warnings or findings")
     }
 
-    pub fn set_search(&mut self, needle: Option<Needle>) -> Result<()> {
-        self.search = None;
-        if let Some(needle) = needle {
-            let quoted = format!("\"{}\"", needle.to_string().replace('\\', "\\\\").replace('"', "\\\""));
-            let matches = Story::new(self.story.scope, Some(quoted.parse()?));
-            self.search = Some(Search { needle, matches, pending: None });
-        }
-        Ok(())
+    pub fn set_search(&mut self, needle: Option<Needle>) {
+        self.search = needle.map(|needle| {
+            let matches = Story::of_search(self.story.scope, needle.clone(), &self.source.tree);
+            Search { needle, matches, pending: None }
+        });
     }
 
     pub fn go_to_match(&mut self, is_forward: bool) -> Result<()> {
@@ -176,7 +173,7 @@ impl View {
 
     pub(super) fn advance_search(&mut self, deadline: Instant) {
         let Some(search) = &mut self.search else { return };
-        search.matches.advance(&self.source, deadline.max(Instant::now() + super::super::SLICE / 2));
+        search.matches.advance(&self.source, super::with_a_moment(deadline));
         let Some(is_forward) = search.pending else { return };
         let here = if self.has_picked() { Some(self.here()) } else { None };
         let Some(search) = &mut self.search else { return };
