@@ -179,6 +179,11 @@ mod tests {
     }
 
     #[test]
+    fn half_a_surrogate_pair_hides_no_escape_from_a_rule() {
+        assert!(Needle::new("rm -rf").unwrap().is_in_json(r#"{"note": "\ud800", "run": "\ud800; \u0072m -rf"}"#));
+    }
+
+    #[test]
     fn an_unknown_stays_unknown_only_where_it_matters() {
         let sources = ["agent:a", "-agent:a", "agent:a tool:book_*", "agent:a tool:x", "agent:a or tool:book_*"];
         assert_eq!(sources.map(test), [None, None, None, Some(false), Some(true)]);

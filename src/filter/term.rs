@@ -1,6 +1,6 @@
 //! The keys of the filter language, and the patterns that they take.
 
-use std::{cmp::Ordering, fmt};
+use std::{borrow::Cow, cmp::Ordering, fmt};
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::{Regex, RegexBuilder};
@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 
 use crate::{
     event::{Body, Kind, Status},
-    text::suggestion,
+    text::{Lossy, suggestion},
 };
 
 const KEYS: [&str; 13] =
@@ -139,11 +139,11 @@ impl Needle {
 }
 
 /// Every string in a JSON text, decoded. Parsing it whole would lose duplicate keys and fail on deep nesting.
-fn strings(mut json: &str) -> impl Iterator<Item = String> {
+fn strings(mut json: &str) -> impl Iterator<Item = Cow<'_, str>> {
     std::iter::from_fn(move || {
         json = &json[json.find('"')?..];
-        let mut stream = serde_json::Deserializer::from_str(json).into_iter::<String>();
-        let string = stream.next()?.ok()?;
+        let mut stream = serde_json::Deserializer::from_str(json).into_iter();
+        let Lossy(string) = stream.next()?.ok()?;
         json = &json[stream.byte_offset()..];
         Some(string)
     })

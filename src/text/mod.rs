@@ -1,9 +1,11 @@
 //! Text that is safe and short enough to show.
 
+mod lossy;
 mod secrets;
 mod units;
 mod visible;
 
+pub use lossy::{Lossy, decode};
 pub use secrets::Secrets;
 pub use units::{count, dollars, duration, plural};
 pub use visible::{Piece, clip, one_line, pieces, visible};
