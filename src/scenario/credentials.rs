@@ -1,97 +1,8 @@
-//! Which parts of a scenario may be credentials, and the copy without them that goes into a recording.
+//! Which parts of a value, a command line or a text may be credentials.
 
-use std::{collections::BTreeMap, path::Path, sync::LazyLock};
+use std::{path::Path, sync::LazyLock};
 
 use regex::Regex;
-
-use super::{
-    Action, Scenario,
-    template::{Piece, pieces},
-};
-
-const WITHHELD: &str = "[withheld]";
-
-impl Scenario {
-    /// A copy without the literal values of `env` and `headers`, or any credential in a URL or a command.
-    pub fn for_recording(&self) -> Self {
-        let mut copy = self.clone();
-        for server in copy.servers.values_mut() {
-            withhold_values(&mut server.env);
-            withhold_values(&mut server.headers);
-            server.args = withhold_args(&server.args);
-            server.url = server.url.as_deref().map(withhold_within);
-        }
-        for provider in copy.providers.values_mut() {
-            withhold_values(&mut provider.headers);
-            provider.key_command = withhold_args(&provider.key_command);
-            provider.base_url = withhold_within(&provider.base_url);
-        }
-        for tool in copy.tools.values_mut() {
-            if let Action::Command { command, env, .. } = &mut tool.action {
-                withhold_values(env);
-                *command = withhold_args(command);
-            }
-        }
-        copy.withheld |= copy != *self;
-        copy
-    }
-}
-
-/// Keeps only the references, and the word that says what kind of token follows.
-fn withhold_values(values: &mut BTreeMap<String, String>) {
-    for (name, value) in values {
-        *value = rewrite(value, name, |literal| {
-            let harmless = ["", "Bearer", "Basic", "Token"].contains(&literal.trim());
-            if harmless { literal.into() } else { WITHHELD.into() }
-        });
-    }
-}
-
-/// A command line without the credentials that are written in it.
-pub fn withhold_args(args: &[String]) -> Vec<String> {
-    let withhold = |(name, arg): (&str, &String)| {
-        let arg = rewrite(arg, name, str::to_owned);
-        without(&arg, credentials_in_arg(name, &arg))
-    };
-    with_flags(args).map(withhold).collect()
-}
-
-fn withhold_within(url: &str) -> String {
-    let url = rewrite(url, "", str::to_owned);
-    without(&url, credentials_in_urls(&url))
-}
-
-fn without(text: &str, credentials: Vec<&str>) -> String {
-    let literals = credentials.into_iter().flat_map(pieces).filter_map(|piece| match piece {
-        Piece::Literal(literal) => Some(literal).filter(|literal| literal.contains(char::is_alphanumeric)),
-        Piece::Reference { .. } => None,
-    });
-    // By position, since a short password may also occur elsewhere in the text.
-    let mut spans: Vec<_> = literals.map(|part| (part.as_ptr().addr() - text.as_ptr().addr(), part.len())).collect();
-    spans.sort_unstable();
-    let (mut kept, mut rest) = (String::new(), 0);
-    for (start, length) in spans {
-        if start >= rest {
-            kept.extend([&text[rest..start], WITHHELD]);
-        }
-        rest = rest.max(start + length);
-    }
-    kept + &text[rest..]
-}
-
-/// Passes the text between references through `literal`, and drops the defaults that may be credentials.
-fn rewrite(text: &str, setting: &str, literal: impl Fn(&str) -> String) -> String {
-    let piece = |piece| match piece {
-        Piece::Literal(text) => literal(text),
-        Piece::Reference { name, default: Some(default) }
-            if credentials_in(name, default).is_empty() && credentials_in(setting, default).is_empty() =>
-        {
-            format!("${{{name}:-{default}}}")
-        }
-        Piece::Reference { name, .. } => format!("${{{name}}}"),
-    };
-    pieces(text).into_iter().map(piece).collect()
-}
 
 /// The parts of a variable's or a header's value that may be credentials. Paths and ordinary words are none.
 pub fn credentials_in<'v>(name: &str, value: &'v str) -> Vec<&'v str> {
@@ -105,18 +16,23 @@ pub fn credentials_in<'v>(name: &str, value: &'v str) -> Vec<&'v str> {
 }
 
 /// The same for a command line, in which a flag names the value that follows it.
-pub fn credentials_in_args(args: &[String]) -> Vec<&str> {
-    with_flags(args).flat_map(|(flag, arg)| credentials_in_arg(flag, arg)).collect()
+pub fn credentials_in_args(args: &[impl AsRef<str>]) -> Vec<&str> {
+    // In a script, `key = "customer"` names no credential, and masking that word would spoil results.
+    let in_text = args.iter().flat_map(|arg| credentials_in_text(arg.as_ref())).filter(|found| looks_random(found));
+    with_flags(args).flat_map(|(flag, arg)| credentials_in_arg(flag, arg)).chain(in_text).collect()
 }
 
 /// Each argument with the flag before it, if there is one.
-fn with_flags(args: &[String]) -> impl Iterator<Item = (&str, &String)> {
-    let flags = args.iter().map(|arg| if arg.starts_with('-') && !arg.contains('=') { arg } else { "" });
+pub(super) fn with_flags(args: &[impl AsRef<str>]) -> impl Iterator<Item = (&str, &str)> {
+    let args = args.iter().map(AsRef::as_ref);
+    let flags = args.clone().map(|arg| if arg.starts_with('-') && !arg.contains('=') { arg } else { "" });
     std::iter::once("").chain(flags).zip(args)
 }
 
 /// Finds `--token VALUE`, `--token=VALUE`, `TOKEN=VALUE`, `Authorization: VALUE` and URLs.
-fn credentials_in_arg<'a>(flag: &str, arg: &'a str) -> Vec<&'a str> {
+///
+/// Replay hashes a command without what this finds, so anything new belongs in [`credentials_in_text`].
+pub(super) fn credentials_in_arg<'a>(flag: &str, arg: &'a str) -> Vec<&'a str> {
     match arg.split_once(['=', ':']) {
         _ if is_sensitive(flag) && !arg.starts_with('-') => credentials_in(flag, arg),
         Some((name, value)) if is_sensitive(name) && !name.contains([' ', '/']) => {
@@ -126,7 +42,32 @@ fn credentials_in_arg<'a>(flag: &str, arg: &'a str) -> Vec<&'a str> {
     }
 }
 
-fn credentials_in_urls(text: &str) -> Vec<&str> {
+/// Finds them anywhere in a shell script, JSON or TOML: after a name that says so, or by the prefix of a known issuer.
+pub(super) fn credentials_in_text(text: &str) -> Vec<&str> {
+    const ISSUERS: [&str; 11] =
+        ["sk-", "sk_", "gsk_", "ghp_", "gho_", "github_pat_", "glpat-", "xox", "hf_", "AIza", "eyJ"];
+    const SCHEMES: [&str; 3] = ["Bearer", "Basic", "Token"];
+    let (mut found, mut rest, mut name, mut is_named) = (Vec::new(), text, "", false);
+    let is_break = |c: char| c.is_whitespace() || "\"'\\,;&{}".contains(c);
+    while let Some(start) = rest.find(|c| !is_break(c) && c != '=' && c != ':') {
+        let (gap, from_word) = rest.split_at(start);
+        // Only a flag names a value without `=` or `:`.
+        is_named |= (gap.contains(['=', ':']) || name.starts_with("--")) && is_sensitive(name);
+        is_named &= !gap.contains([',', ';', '&', '{', '\n']);
+        let end = from_word.find(|c| is_break(c) || !is_named && (c == '=' || c == ':'));
+        (name, rest) = from_word.split_at(end.unwrap_or(from_word.len()));
+        if SCHEMES.contains(&name) {
+            continue;
+        }
+        let is_issued = ISSUERS.iter().any(|issuer| name.starts_with(issuer)) && looks_random(name);
+        let is_literal = name.len() >= 8 && !name.starts_with(['-', '/', '.', '~']) && !name.contains(['(', '[', '$']);
+        found.extend((is_issued || is_named && is_literal).then_some(name));
+        is_named = false;
+    }
+    found
+}
+
+pub(super) fn credentials_in_urls(text: &str) -> Vec<&str> {
     static URL: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r#"(?:://(?:([^/ ]*)@)?|^\$\{[^}]*\})[^/?# ]*([^?# "']*)(?:\?([^# "']*))?"#;
         Regex::new(pattern).expect("a valid pattern")
@@ -211,25 +152,6 @@ mod tests {
             assert_eq!(credentials_in(name, value), [value]);
         }
         assert_eq!(credentials_in("DB", "postgres://app:p@ss@db/main?sslmode=require&apikey=abc"), ["p@ss", "abc"]);
-    }
-
-    #[test]
-    fn command_lines_keep_all_but_their_credentials() {
-        let cases = [
-            ("serve.py --port 80 --api-key abc -v", "serve.py --port 80 --api-key [withheld] -v"),
-            ("--token=abc -e GH_TOKEN=def --token ${T:-abc}", "--token=[withheld] -e GH_TOKEN=[withheld] --token ${T}"),
-            ("Authorization:${AUTH} ${DIR:-data}/x", "Authorization:${AUTH} ${DIR:-data}/x"),
-            (
-                "pg://app:p@host/app https://u:${PW}@h/?key=${K}",
-                "pg://app:[withheld]@host/app https://u:${PW}@h/?key=${K}",
-            ),
-            ("https://h/s/0123456789abcdef01234567/mcp", "https://h/s/[withheld]/mcp"),
-            ("${BASE}/mcp?token=abc ${URL:-https://u:p@h}", "${BASE}/mcp?token=[withheld] ${URL}"),
-        ];
-        for (line, expected) in cases {
-            let withheld = withhold_args(&line.split(' ').map(String::from).collect::<Vec<_>>());
-            assert_eq!(withheld.join(" "), expected);
-            assert_eq!(withhold_args(&withheld), withheld, "withholding twice changes nothing");
-        }
+        assert_eq!(credentials_in_args(&["f(); key = 'customer'; token = '16C7e42F292c69'"]), ["16C7e42F292c69"]);
     }
 }

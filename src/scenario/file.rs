@@ -130,7 +130,7 @@ pub struct Step {
     #[serde(default)]
     pub calls: Vec<Call>,
     /// Seconds that the reply takes.
-    pub delay: Option<Seconds>,
+    pub delay: Option<Amount>,
     /// Makes the request fail with this message.
     pub error: Option<String>,
 }
@@ -185,7 +185,7 @@ pub struct Tool {
     /// A canned result, in which `{name}` stands for an argument.
     pub result: Option<String>,
     /// Seconds before the canned result.
-    pub delay: Option<Seconds>,
+    pub delay: Option<Amount>,
     /// A program and its arguments. It reads the call's arguments as JSON on stdin, and prints the result.
     pub command: Option<Vec<String>>,
     /// Variables for the command.

@@ -15,10 +15,11 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod withhold;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-pub use credentials::{credentials_in, credentials_in_args, withhold_args};
+pub use credentials::{credentials_in, credentials_in_args};
 pub use file::json_schema;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -26,8 +27,9 @@ pub use script::{Script, ScriptedReply};
 use serde::{Deserialize, Serialize};
 pub use template::{expand, fill, variables};
 pub use tools::RESERVED_NAMES;
+pub use withhold::withhold_args;
 
-use crate::event::{Json, Name, Protocol};
+use crate::event::{Hash, Json, Name, Protocol};
 pub use crate::wire::Settings;
 
 /// The model of an agent that follows its script.
@@ -108,6 +110,9 @@ pub struct Tool {
     pub approval: Option<Approval>,
     pub read_only: bool,
     pub action: Action,
+    /// In a recording that withholds too much of the command for [`Self::definition`] to be worked out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    definition: Option<Hash>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
@@ -110,7 +110,8 @@ struct Listed {
 
 fn read_config(folder: &Path, path: &Path) -> Result<IndexMap<Name, Listed>> {
     let text = source::read(&folder.join(path))?;
-    let Config { mut servers } = serde_json::from_str(&text).with_context(|| path.display().to_string())?;
+    let invalid = |error: serde_json::Error| anyhow!("{}: {}", path.display(), source::explain(&error.to_string()).0);
+    let Config { mut servers } = serde_json::from_str(&text).map_err(invalid)?;
     servers.retain(|_, server| !server.disabled);
     // Its relative paths start from its own folder.
     if let Some(home) = path.parent().filter(|home| !home.as_os_str().is_empty()) {

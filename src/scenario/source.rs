@@ -7,6 +7,7 @@ use anyhow::{Context, Error, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
+use super::withhold::starred;
 use crate::text::{closest, visible};
 
 const MOST_BYTES: u64 = 4 << 20;
@@ -51,21 +52,32 @@ impl Source {
         // Of a value that spans lines, the first is enough.
         let length = self.text.get(span.clone()).and_then(|text| text.lines().next()).map_or(0, str::len);
         let mark = AnnotationKind::Primary.span(span.start..span.start + length);
-        let snippet = Snippet::source(&self.text).path(&self.name).annotation(mark);
+        let snippet = Snippet::source(starred(&self.text)).path(&self.name).annotation(mark);
         let help = (!help.is_empty()).then(|| Level::HELP.message(help));
         let report = Level::ERROR.no_name().primary_title(cause).element(snippet).elements(help);
         anyhow!("{}", visible(&Renderer::plain().render(&[report])))
     }
 }
 
-/// Splits serde's "unknown field `a`, expected one of `b`, `c`" into a cause and a suggestion.
-fn explain(message: &str) -> (String, String) {
-    match message.split_once(", expected ") {
+/// Turns what serde or the TOML parser says into a cause and a suggestion.
+pub fn explain(message: &str) -> (String, String) {
+    const TYPES: [(&str, &str); 4] =
+        [("a sequence", "a list"), ("a map", "a table"), ("struct", "a table for"), ("f64", "a number")];
+    match message.rsplit_once(", expected ") {
         Some((cause, expected)) if cause.starts_with("unknown ") => {
             let word = cause.split('`').nth(1).unwrap_or_default();
             let cause = cause.replacen("unknown field", "unknown key", 1).replacen("variant", "value", 1);
             (cause, choices(word, expected.split('`').skip(1).step_by(2)))
         }
+        // Without the value, which may be a credential.
+        Some((cause, expected)) if cause.starts_with("invalid type") => {
+            let expected = TYPES.iter().fold(expected.to_owned(), |text, (rust, plain)| text.replace(rust, plain));
+            (format!("wrong type: expected {expected}"), String::new())
+        }
+        Some((cause, _)) if cause.contains("unicode value") || cause.contains("escape") => {
+            (message.into(), r"a backslash begins an escape; write \\, or put the text in 'single quotes'".into())
+        }
+        _ if message.contains("recursion") => ("tables and lists can be nested at most 80 deep".into(), String::new()),
         _ => (message.replacen("missing field", "missing key", 1), String::new()),
     }
 }

@@ -49,6 +49,10 @@ fn mistakes_are_found_where_they_are() {
         ("script = [{ when = { task = '(' } }]", 4, "unclosed group"),
         ("script = [{ when = { outcome = 'denied' } }]", 4, "need `after`"),
         ("instructions = 'unclosed\n", 4, "expected `'`"),
+        (r#"instructions = "C:\Users""#, 4, "'single quotes'"),
+        (r#"instructions = "C:\Program Files""#, 4, "'single quotes'"),
+        ("tools = 'a'", 4, "expected a list"),
+        (&format!("output = {}", "[".repeat(81)), 4, "at most 80 deep"),
         ("[limits]\nconcurrency = 0", 5, "nonzero"),
         ("[limits]\ncost = nan", 5, "from 0 up"),
         (&format!("{tool}agent = 'a'\nmemory = 'stiky'"), 7, "did you mean `sticky`?"),
@@ -67,6 +71,37 @@ fn mistakes_are_found_where_they_are() {
         let error = resolve(rest).unwrap_err().to_string();
         assert!(error.contains(&format!("s.toml:{line}:")) && error.contains(expected), "{rest}\n{error}");
     }
+}
+
+#[test]
+fn an_error_shows_no_credential() {
+    for rest in [
+        "[providers.openai]\napi_key = 'hush-hush'",
+        "[providers.openai]\nkey_env = 'sk-hush16C7e42F292c69'",
+        "[servers.s]\nheaders = { X = \"hush é\"",
+        "[servers.s]\nheaders = 'Authorization: hush'",
+        "[servers.s]\nenv = { PORT = 80, NAME = 'hush' }",
+        "[servers.s.env]\nNAME = 'hush' x",
+        "[servers.s]\nurl = 'htp://me:hush@mcp.test'",
+        "[servers.s]\nargs = ['--token', 'hush', 1]",
+    ] {
+        let error = resolve(rest).unwrap_err().to_string();
+        assert!(error.contains("s.toml:5:") && error.contains("****") && !error.contains("hush"), "{error}");
+    }
+    let config = ("m.json", r#"{"mcpServers": {"s": {"headers": "Bearer hush"}}}"#);
+    let error = load(&[("s.toml", &format!("mcp_config = 'm.json'\n{HEAD}")), config]).unwrap_err().to_string();
+    assert!(error.contains("m.json: wrong type: expected a table at line 1") && !error.contains("hush"), "{error}");
+}
+
+#[test]
+fn a_command_keeps_its_definition_whatever_a_recording_withholds() {
+    let tool = "[tools.t]\ndescription = 'd'\ncommand = ['sh', '-c', 'cd x; TOKEN=hush-hush ./t']";
+    let scenario =
+        resolve(&format!("{tool}\n[providers.openai]\nkey_command = ['echo', 'hush16C7e42F292c69']")).unwrap();
+    let json = Json::of(&scenario.for_recording());
+    assert!(!json.as_str().contains("hush"), "{json}");
+    let released = ["command", "sh", "-c", "cd x; TOKEN=hush-hush ./t"].iter().fold(Hash::default(), Hash::then);
+    assert_eq!([scenario, json.read().unwrap()].map(|it| it.tools["t"].definition()), [released; 2]);
 }
 
 #[test]
@@ -164,7 +199,7 @@ fn contacts_show_all_that_steers_what_runs() {
 }
 
 const STEPS: &str = r#"script = [
-  { when = { instructions = "french" }, say = "Non." },
+  { when = { instructions = "french" }, say = "Non.", delay = 0 },
   { when = { follow_up = true }, say = "{message} after {task} in {thread_id}" },
   { when = { task = 'book (?<hotel>\w+)' }, calls = [{ tool = "book", arguments = { hotel = "{hotel}", on = 2027-03-06 } }] },
   { when = { after = "book", outcome = "denied" }, say = "No {hotel}: {reason}" },

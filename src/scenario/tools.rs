@@ -64,6 +64,7 @@ pub(super) fn lent(key: &Name, agent: &Agent) -> Tool {
         approval: None,
         read_only: true,
         action: Action::Agent(delegation),
+        definition: None,
     }
 }
 
@@ -95,10 +96,19 @@ pub(super) fn resolve(name: &str, tool: file::Tool, callee: Option<&Agent>, plac
             let timeout = Seconds::or(tool.timeout, CALL_TIMEOUT);
             Action::Command { command, env: tool.env.unwrap_or_default(), timeout }
         }
-        (None, None) => Action::Canned { result: tool.result.unwrap_or_default(), delay: Seconds::or(tool.delay, 0.0) },
+        (None, None) => {
+            Action::Canned { result: tool.result.unwrap_or_default(), delay: tool.delay.map_or(0.0, |delay| delay.0) }
+        }
     };
     let read_only = tool.read_only.unwrap_or(!matches!(action, Action::Command { .. }));
-    Ok(Tool { description, parameters: Json::of(&parameters), approval: tool.approval, read_only, action })
+    Ok(Tool {
+        description,
+        parameters: Json::of(&parameters),
+        approval: tool.approval,
+        read_only,
+        action,
+        definition: None,
+    })
 }
 
 /// A key that belongs to another kind of tool would be ignored, so it is an error.

@@ -17,10 +17,13 @@ pub struct Secrets(Arc<RwLock<Vec<String>>>);
 impl Secrets {
     pub fn add(&self, secret: &str) {
         let secret = secret.trim();
-        let secret = secret.strip_prefix("Bearer ").unwrap_or(secret);
+        let secret = ["Bearer ", "Basic ", "Token "].iter().find_map(|it| secret.strip_prefix(it)).unwrap_or(secret);
         if secret.len() >= SHORTEST && !self.0.read().iter().any(|known| known == secret) {
+            // It often comes back inside JSON, where a quote or a backslash is spelt otherwise.
+            let json = serde_json::Value::from(secret).to_string();
+            let escaped = Some(&json[1..json.len() - 1]).filter(|escaped| *escaped != secret);
             let mut secrets = self.0.write();
-            secrets.push(secret.to_owned());
+            secrets.extend([secret].into_iter().chain(escaped).map(String::from));
             // One secret may contain another.
             secrets.sort_by_key(|secret| Reverse(secret.len()));
         }
@@ -74,6 +77,13 @@ mod tests {
         secrets.add("sk-12345678");
         let pieces = ["é sk-1", "2345", "678 ask", "s."].map(|piece| secrets.mask_piece(&mut held, piece));
         assert_eq!(pieces, ["é ", "", "[masked] a", "sks."]);
+    }
+
+    #[test]
+    fn masks_a_token_without_its_scheme_and_inside_json() {
+        let secrets = Secrets::default();
+        ["Basic YWRhOnB3MQ==", r#"pa"ss\word"#].into_iter().for_each(|secret| secrets.add(secret));
+        assert_eq!(secrets.mask(r#"["YWRhOnB3MQ==", "pa\"ss\\word"]"#.into()), r#"["[masked]", "[masked]"]"#);
     }
 
     #[test]

@@ -14,7 +14,7 @@ use super::{Schema, mcp::Listed};
 use crate::{
     chart,
     event::{Hash, Json, Name},
-    scenario::{Action, Agent, Approval, Delegation, RESERVED_NAMES, Scenario, Server, Tool, withhold_args},
+    scenario::{Action, Agent, Approval, Delegation, RESERVED_NAMES, Scenario, Server, Tool},
     text::suggestion,
 };
 
@@ -119,14 +119,7 @@ fn valid_name(name: &str) -> Name {
 
 impl Offer {
     fn own(scenario: &Scenario, key: &Name, tool: &Tool) -> Self {
-        let (delegation, definition) = match &tool.action {
-            Action::Agent(delegation) => (Some(delegation.clone()), Hash::default()),
-            Action::Canned { result, .. } => (None, Hash::of("canned").then(result)),
-            // As a recording has it, so that the recorded scenario and the file agree.
-            Action::Command { command, .. } => {
-                (None, withhold_args(command).iter().fold(Hash::of("command"), Hash::then))
-            }
-        };
+        let delegation = if let Action::Agent(delegation) = &tool.action { Some(delegation.clone()) } else { None };
         let name = scenario.tool_name(key);
         Self {
             name: name.clone(),
@@ -138,7 +131,7 @@ impl Offer {
             approval: tool.approval,
             read_only: tool.read_only,
             delegation,
-            definition,
+            definition: tool.definition(),
             key: key.clone(),
         }
     }

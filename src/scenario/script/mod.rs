@@ -1,22 +1,19 @@
 //! A scripted model: a list of steps, of which the first that matches the conversation is the reply.
 
+mod pattern;
 mod scene;
 
 use std::{borrow::Cow, time::Duration};
 
 use anyhow::Result;
-use regex::{Regex, RegexBuilder};
+pub use pattern::Pattern;
 use scene::{Returned, Scene};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::{
-    file::{self, Seconds},
-    fill, seconds,
-    source::Place,
-};
+use super::{file, fill, seconds, source::Place};
 use crate::{
     event::Json,
     text::one_line,
@@ -137,7 +134,7 @@ impl Step {
             think: step.think,
             say: step.say,
             calls: step.calls.into_iter().map(call).collect(),
-            delay: Seconds::or(step.delay, 0.0),
+            delay: step.delay.map_or(0.0, |delay| delay.0),
             error: step.error,
         })
     }
@@ -183,16 +180,14 @@ impl When {
 
     fn capture<'a>(&'a self, scene: &'a Scene, result: &'a str) -> Option<Captures<'a>> {
         let mut captures = Vec::new();
-        for (subject, Pattern(pattern)) in &self.patterns {
-            let found = match subject {
+        for (subject, pattern) in &self.patterns {
+            captures.extend(match subject {
                 Subject::Result => pattern.captures(result),
                 Subject::Task => pattern.captures(scene.task()),
                 Subject::Message => pattern.captures(scene.message()),
                 Subject::Instructions => pattern.captures(scene.instructions),
                 Subject::Seen => scene.seen.iter().rev().find_map(|text| pattern.captures(text)),
-            }?;
-            let group = |name| (name, found.name(name).map_or("", |group| group.as_str()));
-            captures.extend(pattern.capture_names().flatten().map(group));
+            }?);
         }
         Some(captures)
     }
@@ -201,34 +196,5 @@ impl When {
 impl Outcome {
     fn covers(self, actual: Self) -> bool {
         self == actual || self == Self::Any || (self, actual) == (Self::Ok, Self::Edited)
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "String", into = "String")]
-#[schemars(inline, with = "String")]
-pub struct Pattern(Regex);
-
-impl TryFrom<String> for Pattern {
-    type Error = String;
-
-    fn try_from(pattern: String) -> Result<Self, String> {
-        RegexBuilder::new(&pattern).case_insensitive(true).build().map(Self).map_err(|error| {
-            // The last line has the cause, and the others repeat the pattern.
-            let error = error.to_string();
-            format!("invalid pattern: {}", error.lines().last().unwrap_or_default().trim_start_matches("error: "))
-        })
-    }
-}
-
-impl From<Pattern> for String {
-    fn from(pattern: Pattern) -> Self {
-        pattern.0.as_str().into()
-    }
-}
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_str() == other.0.as_str()
     }
 }
