@@ -17,6 +17,8 @@ use crate::{
 
 /// For one agent. Without a limit, the chart of a long chain would grow with the cube of its length.
 const MOST_REACHES: usize = 50;
+/// A longer way to a tool keeps this many agents at each end.
+const PATH_ENDS: usize = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -80,7 +82,8 @@ pub enum Kind {
 #[serde(default)]
 pub struct Reach {
     pub tool: Name,
-    /// The keys of the agents on the shortest way there, ending with the one that holds the tool.
+    /// The keys of the agents on the shortest way there, ending with the one that holds the tool. `…`
+    /// stands for the middle of a long way.
     pub path: Vec<Name>,
 }
 
@@ -177,7 +180,7 @@ impl Agent {
     fn find_reaches(&self, agents: &ByKey) -> (Vec<Reach>, usize) {
         // Breadth first, each agent with the index of its caller.
         let (mut found, mut visited, mut next) = (vec![(self, 0)], HashSet::from([&self.key]), 0);
-        while let Some(&(agent, _)) = found.get(next) {
+        while let Some(&(agent, _)) = found.get(next).filter(|_| found.len() < agents.len()) {
             let callees = agent.tools.iter().filter(|tool| !tool.is_denied()).filter_map(|tool| tool.callee.as_ref());
             let callees = callees.chain(&agent.handoffs).filter_map(|key| agents.get(key));
             found.extend(callees.filter(|callee| visited.insert(&callee.key)).map(|callee| (*callee, next)));
@@ -185,8 +188,11 @@ impl Agent {
         }
         let reach = |(holder, tool): (usize, &Tool)| {
             let upwards = successors(Some(holder), |&at| Some(found[at].1).filter(|&caller| caller > 0));
-            let mut path: Vec<_> = upwards.map(|at| found[at].0.key.clone()).collect();
-            path.reverse();
+            let mut way: Vec<_> = upwards.map(Some).collect();
+            if way.len() > 2 * PATH_ENDS + 1 {
+                way.splice(PATH_ENDS..way.len() - PATH_ENDS, [None]);
+            }
+            let path = way.iter().rev().map(|at| at.map_or_else(|| "…".into(), |at| found[at].0.key.clone())).collect();
             Reach { tool: tool.name.clone(), path }
         };
         let held = (1..found.len()).flat_map(|at| found[at].0.tools.iter().map(move |tool| (at, tool)));
@@ -303,6 +309,13 @@ mod tests {
         let agents = vec![agent("boss", vec![calls("clerk")]), agent("clerk", vec![Tool::default(); MOST_REACHES + 3])];
         let lines = Chart::new("boss".into(), agents).lines();
         assert_eq!(lines[MOST_REACHES + 1].text, "reaches 3 more");
+    }
+
+    #[test]
+    fn a_long_way_keeps_its_ends() {
+        let chain = (0..20).map(|n| agent(&n.to_string(), vec![calls(&(n + 1).to_string())]));
+        let lines = Chart::new("0".into(), chain.chain([agent("20", vec![Tool::default()])]).collect()).lines();
+        assert_eq!(lines[1].detail, "through 1 › 2 › 3 › 4 › … › 17 › 18 › 19 › 20");
     }
 
     #[test]

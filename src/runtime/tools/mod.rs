@@ -6,7 +6,11 @@ mod program;
 mod server;
 mod stderr;
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 pub use crate::schema::Schema;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -142,9 +146,10 @@ impl Toolbox {
 /// The command tools that some agent holds.
 fn programs(scenario: &Scenario, secrets: &Secrets) -> Result<HashMap<Name, Program>> {
     let mut programs = HashMap::new();
+    let held: HashSet<_> = scenario.agents.values().flat_map(|agent| &agent.tools).collect();
     for (key, tool) in &scenario.tools {
         if let Action::Command { command, env, .. } = &tool.action
-            && scenario.agents.values().any(|agent| agent.tools.contains(key))
+            && held.contains(key)
         {
             let program = Program::new(command, env, &scenario.folder, secrets);
             programs.insert(key.clone(), program.with_context(|| format!("cannot run the tool `{key}`"))?);
