@@ -1,17 +1,15 @@
 //! `bough check`.
 
-use std::{
-    collections::BTreeSet,
-    io::{self, IsTerminal, Write},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use clap::Args;
 use crossterm::style::{ContentStyle, Stylize};
 
-use super::{Front, say};
+use super::{
+    Front, say,
+    show::{layout, print, print_data},
+};
 use crate::{
     chart::{Chart, Line, Role},
     runtime::{model::Models, tools::Toolbox},
@@ -25,6 +23,7 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "Example:\n  bough check trip.toml")]
 pub struct Check {
+    /// A scenario file, or a folder with a scenario.toml
     #[arg(default_value = "scenario.toml")]
     scenario: PathBuf,
     /// Replace every agent's model
@@ -47,16 +46,17 @@ impl Check {
         let Some(chart) = Front::new(screen, None)?.until_signal(chart(scenario.clone(), secrets)).transpose()? else {
             return Ok(code::INTERRUPTED);
         };
-        let mut out = io::stdout().lock();
         if self.json {
-            writeln!(out, "{}", serde_json::to_string_pretty(&chart)?)?;
+            print_data(|out| Ok(writeln!(out, "{}", serde_json::to_string_pretty(&chart)?)?))?;
         } else {
-            let colour = out.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-            for line in chart.lines() {
-                writeln!(out, "{}", if colour { painted(&line) } else { line.to_string() })?;
-            }
+            let color = layout(false).color;
             let (agents, servers) = (plural(scenario.agents.len(), "agent"), plural(scenario.servers.len(), "server"));
-            writeln!(out, "\nThe scenario is valid: {agents}, {servers}.")?;
+            print(|out| {
+                for line in chart.lines() {
+                    writeln!(out, "{}", if color { painted(&line) } else { line.to_string() })?;
+                }
+                Ok(writeln!(out, "\nThe scenario is valid: {agents}, {servers}.")?)
+            })?;
         }
         // Not errors, so that a scenario can be checked where there is no key, as in CI.
         let unready: BTreeSet<_> =

@@ -10,8 +10,7 @@ use clap::Args;
 
 use super::{
     Front,
-    export::warn_of_damage,
-    show::{layout, print, print_data},
+    show::{layout, print, print_data, warn_of_damage},
 };
 use crate::{
     compare::{Comparison, Side},
@@ -27,7 +26,9 @@ Examples:
   bough diff good.jsonl last
   bough diff good.jsonl bad.jsonl --tui")]
 pub struct Diff {
+    /// A recording, a transcript or a trace, or `last`
     a: PathBuf,
+    /// The one to compare it with
     b: PathBuf,
     /// Print the comparison as JSON
     #[arg(long)]
@@ -48,8 +49,9 @@ impl Diff {
             return Front::new(screen, None)?.screen(start);
         }
         let (a, b) = rayon::join(|| session::load(&self.a), || session::load(&self.b));
-        let loaded = [a?, b?];
-        loaded.iter().for_each(warn_of_damage);
+        // Freeing a large tree node by node would only delay the exit.
+        let loaded = &*Box::leak(Box::new([a?, b?]));
+        [&self.a, &self.b].into_iter().zip(loaded).for_each(|(path, loaded)| warn_of_damage(path, loaded));
         let sides = loaded.each_ref().map(|it| Side { tree: &it.tree, bodies: &*it.bodies });
         let (names, comparison) = ([&self.a, &self.b].map(|path| path.display().to_string()), &Comparison::new(sides)?);
         let diff = report::diff::Diff { names, sides, comparison };

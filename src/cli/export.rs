@@ -7,12 +7,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use regex::Regex;
-use tempfile::NamedTempFile;
+use tempfile::Builder;
 
-use super::{say, show::print_data};
+use super::{
+    say,
+    show::{print_data, warn_of_damage},
+};
 use crate::{
     filter::Filter,
     recording::store,
@@ -21,19 +24,20 @@ use crate::{
         export::{self, Collector, Excerpt},
     },
     session::{self, code},
-    text::plural,
     tree::Loaded,
 };
 
 /// Write a run for others: as a trace, a web page or a recording
 #[derive(Args)]
 #[command(after_help = r"Examples:
-  bough export last --format html --output run.html --redact '[\w.+-]+@[\w.-]+'
-  bough export last --format otlp --endpoint http://localhost:4318 --no-content
-  bough export run.jsonl --format bough --filter under:booker --output booker.jsonl")]
+  bough export last --output run.html --redact '[\w.+-]+@[\w.-]+'
+  bough export last --endpoint http://localhost:4318 --no-content
+  bough export run.jsonl --format bough --filter under:booker > booker.jsonl")]
 pub struct Export {
+    /// A recording, a transcript or a trace, or `last`
     file: PathBuf,
-    #[arg(long, required_unless_present = "endpoint")]
+    /// By default, what the name of the output says: .json, .html or .jsonl
+    #[arg(long, required_unless_present_any = ["endpoint", "output"])]
     format: Option<Format>,
     /// Write a new private file, in place of stdout
     #[arg(long, short, value_name = "PATH")]
@@ -67,7 +71,10 @@ enum Format {
 
 impl Export {
     pub fn execute(self) -> Result<u8> {
-        let format = self.format.unwrap_or(Format::Otlp);
+        let format = match (self.format, &self.output) {
+            (None, Some(output)) => Format::of_name(output)?,
+            (format, _) => format.unwrap_or(Format::Otlp),
+        };
         ensure!(self.endpoint.is_none() || format == Format::Otlp, "--endpoint takes only --format otlp");
         let headers = || std::env::var("OTEL_EXPORTER_OTLP_HEADERS").unwrap_or_default();
         let collector = self.endpoint.map(|url| Collector::new(&url, &headers())).transpose()?;
@@ -76,7 +83,7 @@ impl Export {
 
         let excerpt = Excerpt { filter: self.filter, patterns: self.redact, no_content: self.no_content };
         let (loaded, unmatched) = excerpt.apply(session::load(&input)?)?;
-        warn_of_damage(&loaded);
+        warn_of_damage(&self.file, &loaded);
         unmatched.iter().for_each(|pattern| say(&format!("--redact `{pattern}` matched nothing")));
         let write = |out: &mut dyn Write| match format {
             Format::Otlp => export::otlp(&loaded, out),
@@ -90,13 +97,19 @@ impl Export {
             }
             _ => print_data(write),
         }?;
+        std::mem::forget(loaded);
         Ok(code::DONE)
     }
 }
 
-pub fn warn_of_damage(loaded: &Loaded) {
-    if loaded.damaged > 0 {
-        say(&format!("{} skipped", plural(loaded.damaged, "damaged line")));
+impl Format {
+    fn of_name(path: &Path) -> Result<Self> {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("json") => Ok(Self::Otlp),
+            Some("html" | "htm") => Ok(Self::Html),
+            Some("jsonl") => Ok(Self::Bough),
+            _ => bail!("the name {} does not say the format; add --format html, otlp or bough", path.display()),
+        }
     }
 }
 
@@ -112,8 +125,9 @@ fn check_output(output: &Path, input: &Path, force: bool) -> Result<()> {
 
 /// The file appears whole or not at all, and only its owner can read it.
 fn save(path: &Path, force: bool, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let draft =
-        NamedTempFile::new_in(path.parent().unwrap_or(Path::new("."))).map_err(|it| std::io::Error::from(it.kind()))?;
+    // A signal leaves the draft behind, so it has a name that can be seen and understood.
+    let draft = Builder::new().prefix("bough-export-").suffix(".part").tempfile_in(path.parent().unwrap_or(path));
+    let draft = draft.map_err(|it| std::io::Error::from(it.kind())).context("cannot create a file in its folder")?;
     let mut out = BufWriter::with_capacity(1 << 16, draft.as_file());
     write(&mut out)?;
     out.flush()?;

@@ -64,6 +64,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the built-in trip: a scripted model and canned tools, with no key or files
+    #[command(after_help = "Examples:\n  bough demo\n  bough demo --headless --allow tool:book_hotel")]
     Demo {
         #[command(flatten)]
         flags: RunFlags,
@@ -75,6 +76,7 @@ Examples:
   bough run trip.toml --ask 'model:*opus*' --max-cost 2
   bough run trip.toml --headless --allow tool:book_hotel --expect 'tool:booker args:2027-03-06'")]
     Run {
+        /// A scenario file, or a folder with a scenario.toml
         scenario: PathBuf,
         /// The first message, in place of the scenario's own
         prompt: Option<String>,
@@ -88,7 +90,9 @@ Examples:
     Check(check::Check),
     Init(init::Init),
     /// Browse a recording, a transcript or a trace, and follow it if it grows; or pick one from a folder
+    #[command(after_help = "Examples:\n  bough open last\n  bough open trace.json\n  bough open recordings/")]
     Open {
+        /// A file, a folder, or `last`
         file: PathBuf,
     },
     Show(show::Show),
@@ -96,6 +100,7 @@ Examples:
     Resume(rerun::Resume),
     Fork(rerun::Fork),
     /// Print the JSON Schema of a scenario file, for editors
+    #[command(after_help = "Example:\n  bough schema > scenario.schema.json")]
     Schema,
     Diff(diff::Diff),
     Export(export::Export),

@@ -1,18 +1,20 @@
-//! `bough show`, and the stdout that it shares with `diff` and `export`.
+//! `bough show`, and the stdout that it shares with `check`, `diff` and `export`.
 
 use std::{
     io::{self, BufWriter, IsTerminal, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::Result;
 use clap::Args;
 
+use super::say;
 use crate::{
     filter::Filter,
     report::{self, Layout},
     session::{self, code},
-    text::visible,
+    text::{plural, visible},
+    tree::Loaded,
 };
 
 /// Of text that goes to a pipe or a file.
@@ -27,6 +29,7 @@ Examples:
   bough show run.jsonl --json | jq .cost
   bough show run.jsonl --events --filter 'under:booker status:failed'")]
 pub struct Show {
+    /// A recording, a transcript or a trace, or `last`
     file: PathBuf,
     /// Print a summary as JSON
     #[arg(long, conflicts_with_all = ["events", "filter"])]
@@ -49,13 +52,19 @@ impl Show {
             print_data(|out| report::summary(&loaded, out))?;
         } else if self.events {
             print_data(|out| report::events(&loaded, self.filter.as_ref(), out))?;
-            super::export::warn_of_damage(&loaded);
+            warn_of_damage(&self.file, &loaded);
         } else {
             print(|out| Ok(report::text(&loaded, layout(self.all), out)?))?;
         }
         // Freeing a large tree node by node would only delay the exit.
         std::mem::forget(loaded);
         Ok(code::DONE)
+    }
+}
+
+pub fn warn_of_damage(path: &Path, loaded: &Loaded) {
+    if loaded.damaged > 0 {
+        say(&format!("{} skipped in {}", plural(loaded.damaged, "damaged line"), path.display()));
     }
 }
 

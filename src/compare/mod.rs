@@ -57,6 +57,8 @@ pub struct Line {
 pub enum Aspect {
     Name,
     Task,
+    /// The texts that came before the task in the first request, such as examples and retrieved context.
+    History,
     Message,
     Model,
     Instructions,

@@ -8,7 +8,7 @@ use super::{Aspect, Line, Side};
 use crate::{
     event::{Body, Hash, Input, ItemId, Json, Kind, RunId, Status, Stop},
     tree::{Row, RunNode},
-    wire,
+    wire::{self, Part},
 };
 
 pub struct Outline {
@@ -97,6 +97,7 @@ impl Side<'_> {
             (Aspect::Name, _) => event.run.and_then(|run| tree.run(run)).map_or("", RunNode::name).to_owned(),
             (Aspect::Model, Kind::Request(request)) => request.model.to_string(),
             (Aspect::Instructions | Aspect::Tools | Aspect::Settings, kind) => self.item_text(aspect, input(kind))?,
+            (Aspect::History, kind) => self.history(input(kind))?,
             (Aspect::Tokens, Kind::Response(response)) => {
                 response.usage.map(|usage| format!("{} in, {} out", usage.input, usage.output)).unwrap_or_default()
             }
@@ -132,6 +133,17 @@ impl Side<'_> {
         Ok(wire::Request { protocol, settings, system: Some(json), tools: None, messages: Vec::new() }.instructions())
     }
 
+    /// Empty for a conversation that goes on from an earlier request, where its messages were compared.
+    fn history(&self, input: Option<&Input>) -> Result<String> {
+        let Some(input) = input.filter(|input| input.base.is_none()) else { return Ok(String::new()) };
+        let mut texts = Vec::new();
+        for &item in input.messages.iter().rev().skip(1).rev().filter(|&&item| self.tree.item(item).is_some()) {
+            let parts = wire::describe(input.protocol, &self.tree.read_item(item, self.bodies)?).1;
+            texts.extend(parts.into_iter().filter(|part| matches!(part, Part::Text(_))).map(Part::into_text));
+        }
+        Ok(texts.join("\n"))
+    }
+
     fn step(&self, aspect: Aspect, row: Row) -> Result<Step> {
         Ok(Step { aspect, row, tool: Hash::default(), content: Hash::of(self.text(aspect, row)?), result: None })
     }
@@ -140,17 +152,23 @@ impl Side<'_> {
         let start = run.life.start();
         let (name, task) = (self.step(Aspect::Name, start)?, self.step(Aspect::Task, start)?);
         let (mut turns, mut steps, mut previous) = (Vec::new(), vec![name, task], None);
+        let (nothing, first_call) = (Hash::of(""), run.calls.first().and_then(|&call| self.tree.call(call)));
+        let has_no_text = task.content == nothing
+            && first_call.map(|call| self.body(call.life.start())).transpose()?.is_none_or(|it| it == Body::default());
         for &row in &run.rows {
             match &self.tree.event(row).kind {
                 Kind::Request(request) if request.attempt == 0 => {
                     turns.push(Turn { steps });
-                    steps = self.changes(previous.replace(row), row, with_requests)?;
+                    steps = self.changes(previous, row, with_requests)?;
+                    if previous.replace(row).is_none() && with_requests {
+                        steps.extend(Some(self.step(Aspect::History, row)?).filter(|it| it.content != nothing));
+                    }
                 }
                 Kind::Response(response) if response.retry_ms.is_none() => {
                     let reply = self.step(Aspect::Reply, row)?;
-                    let is_bare = reply.content == Hash::of("") && task.content == Hash::of("") && run.calls.is_empty();
+                    let is_bare = has_no_text && reply.content == nothing;
                     steps.extend(is_bare.then(|| self.step(Aspect::Tokens, row)).transpose()?);
-                    steps.extend((reply.content != Hash::of("")).then_some(reply));
+                    steps.extend((reply.content != nothing).then_some(reply));
                 }
                 Kind::Call(call) if call.again.is_none() => steps.extend(self.call(row)?),
                 Kind::Message(_) => steps.push(self.step(Aspect::Message, row)?),

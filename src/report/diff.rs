@@ -42,7 +42,9 @@ impl Diff<'_> {
         page.line(&[])?;
         let Some(origin) = self.comparison.origin else {
             let verdict = format!("Alike: {} said and did the same.", plural(pairs.len(), "agent run"));
-            return Ok(page.line(&[(Tone::Good, &verdict)])?);
+            let has_excerpt = self.sides.iter().any(|side| words::is_excerpt(side.tree));
+            let caveat = if has_excerpt { " What an excerpt leaves out may differ." } else { "" };
+            return Ok(page.line(&[(Tone::Good, &verdict), (Tone::Warning, caveat)])?);
         };
         let differing = pairs.iter().filter(|pair| pair.first_difference().is_some()).count();
         let verdict = format!("{differing} of {} differ. They part in ", plural(pairs.len(), "agent run"));

@@ -68,12 +68,17 @@ impl<'a> Page<'a> {
     pub fn row(&mut self, parts: &[(Tone, &str)], tone: Tone, cells: &[(&str, usize)]) -> io::Result<()> {
         let mut room = self.layout.width.saturating_sub(cells.iter().map(|(_, width)| width).sum());
         for &(tone, text) in parts {
-            let text = clip(text, room);
+            let text = if text.len() <= room { text.into() } else { clip(text, room) };
             room = room.saturating_sub(text.width());
             self.put(tone, &text)?;
         }
         let cells: String = cells.iter().map(|(text, width)| format!(" {text:>0$}", width - 1)).collect();
         self.line(&[(tone, format!("{:room$}{cells}", "").trim_end())])
+    }
+
+    /// Lines that another page has set.
+    pub fn append(&mut self, lines: &[u8]) -> io::Result<()> {
+        self.out.write_all(lines)
     }
 
     /// A blank line, and a title with the names of the columns.

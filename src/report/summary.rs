@@ -3,17 +3,16 @@
 use std::io::Write;
 
 use anyhow::Result;
-use rayon::prelude::*;
 use serde::{Serialize, Serializer, ser::Error as _, ser::SerializeSeq};
 
-use super::words::{run_id, status, time_taken};
+use super::{
+    in_parallel,
+    words::{run_id, status, time_taken},
+};
 use crate::{
     event::{Kind, Micros, Mode, Status, Usage},
     tree::{Finding, Loaded, Node, RunNode, Totals, Tree},
 };
-
-/// How many runs have their texts in memory at once.
-const BATCH: usize = 128;
 
 #[derive(Serialize)]
 struct Summary<'a> {
@@ -180,9 +179,8 @@ impl<'a> Agent<'a> {
 impl Serialize for Agents<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut list = serializer.serialize_seq(Some(self.runs.len()))?;
-        for runs in self.runs.chunks(BATCH) {
-            let agents: Result<Vec<_>> = runs.par_iter().map(|run| Agent::new(self.loaded, run)).collect();
-            agents.map_err(S::Error::custom)?.iter().try_for_each(|agent| list.serialize_element(agent))?;
+        for agent in in_parallel(&self.loaded.tree, self.runs.iter(), |run| Agent::new(self.loaded, run)) {
+            list.serialize_element(&agent.map_err(S::Error::custom)?)?;
         }
         list.end()
     }

@@ -5,6 +5,8 @@ use std::io::{Result, Write};
 use indexmap::IndexMap;
 
 use super::{
+    branches::{Branch, outline},
+    in_parallel,
     page::{Layout, Page, Tone},
     spending,
     words::{self, name},
@@ -15,14 +17,10 @@ use crate::{
     tree::{CallNode, Finding, Loaded, Node, Row, RunNode, Tree},
 };
 
-/// A run with more calls than this lists its first failures, and the rest as one line.
-const MOST_CALLS: usize = 10;
-const MOST_FAILURES: usize = 3;
+const MOST_TOOLS: usize = 10;
 const MOST_FINDINGS: usize = 12;
 const MOST_EVIDENCE: usize = 4;
 const MOST_ANSWER_LINES: usize = 12;
-/// Deeper runs show their depth as a number.
-const DEEPEST_INDENT: usize = 8;
 /// On a narrower page a run has only its subtree's figures.
 const WIDE: usize = 100;
 const TIME: usize = 8;
@@ -43,13 +41,6 @@ struct Report<'a> {
     loaded: &'a Loaded,
     tree: &'a Tree,
     page: Page<'a>,
-}
-
-enum Branch<'a> {
-    Run(&'a RunNode),
-    Call(&'a CallNode),
-    /// Calls that are only counted.
-    Folded(Vec<&'a CallNode>),
 }
 
 impl<'a> Report<'a> {
@@ -77,55 +68,18 @@ impl<'a> Report<'a> {
 
     fn tree(&mut self) -> Result<()> {
         self.page.heading("Agents", &self.columns(["time", "own tok", "own cost", "tokens", "cost"]))?;
-        let mut pending: Vec<_> = self.tree.roots().map(|root| (Branch::Run(root), 0, true)).collect();
-        pending.reverse();
-        // For each level above, whether a later sibling still needs the line down to it.
-        let mut continues: Vec<bool> = Vec::new();
-        while let Some((branch, depth, is_last)) = pending.pop() {
-            continues.truncate(depth);
-            let above = continues.iter().skip(1).take(DEEPEST_INDENT - 1);
-            let mut guides: String = above.map(|&continues| if continues { "│ " } else { "  " }).collect();
-            match depth {
-                0 => {}
-                1..=DEEPEST_INDENT => guides += if is_last { "└ " } else { "├ " },
-                _ => guides += &format!("  [{depth}] "),
-            }
-            continues.push(!is_last);
+        let (loaded, tree, layout) = (self.loaded, self.tree, self.page.layout);
+        let line = |(guides, branch): (String, Branch)| {
+            let mut line = Vec::new();
+            let mut report = Report { loaded, tree, page: Page::new(&mut line, layout) };
             match branch {
-                Branch::Call(call) => self.call(&guides, call)?,
-                Branch::Folded(calls) => self.folded(&guides, &calls)?,
-                Branch::Run(run) => {
-                    self.run(&guides, run)?;
-                    let branches = self.branches(run).into_iter().rev().enumerate();
-                    pending.extend(branches.map(|(from_end, branch)| (branch, depth + 1, from_end == 0)));
-                }
+                Branch::Run(run) => report.run(&guides, run),
+                Branch::Call(call) => report.call(&guides, call),
+                Branch::Folded(calls) => report.folded(&guides, &calls),
             }
-        }
-        Ok(())
-    }
-
-    fn branches(&self, run: &RunNode) -> Vec<Branch<'a>> {
-        let (tree, mut nodes) = (self.tree, Vec::new());
-        tree.now().children(run, &mut nodes);
-        let calls = nodes.iter().filter(|node| matches!(node, Node::Call(_))).count();
-        let folds = !self.page.layout.all && calls > MOST_CALLS;
-        let (mut branches, mut folded, mut failures) = (Vec::new(), Vec::new(), 0);
-        for node in nodes {
-            match node {
-                Node::Run(run) => branches.extend(tree.run(run).map(Branch::Run)),
-                Node::Call(call) => {
-                    let status = words::status(tree, node);
-                    failures += usize::from(status.is_error());
-                    if folds && (status == Status::Done || (status.is_error() && failures > MOST_FAILURES)) {
-                        folded.extend(tree.call(call));
-                    } else {
-                        branches.extend(tree.call(call).map(Branch::Call));
-                    }
-                }
-            }
-        }
-        branches.extend((!folded.is_empty()).then_some(Branch::Folded(folded)));
-        branches
+            .map(|()| line)
+        };
+        in_parallel(tree, outline(tree, layout.all), line).try_for_each(|line| self.page.append(&line?))
     }
 
     fn run(&mut self, guides: &str, run: &RunNode) -> Result<()> {
@@ -172,7 +126,7 @@ impl<'a> Report<'a> {
         let mut tools = IndexMap::<&str, usize>::new();
         calls.iter().for_each(|call| *tools.entry(&call.tool).or_default() += 1);
         tools.sort_by(|_, a, _, b| b.cmp(a));
-        let tools: Vec<_> = tools.iter().take(MOST_CALLS).map(|(tool, n)| format!("{} ×{n}", name(tool))).collect();
+        let tools: Vec<_> = tools.iter().take(MOST_TOOLS).map(|(tool, n)| format!("{} ×{n}", name(tool))).collect();
         let failed = calls.iter().filter(|call| call.life.last().is_error()).count();
         let parts = [
             (Tone::Muted, guides),

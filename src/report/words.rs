@@ -43,6 +43,10 @@ pub fn title(tree: &Tree) -> Option<String> {
     tree.header().map(|header| name(&header.title)).filter(|title| !title.is_empty())
 }
 
+pub fn is_excerpt(tree: &Tree) -> bool {
+    tree.header().is_some_and(|header| header.mode == Mode::Excerpt)
+}
+
 pub fn counts(tree: &Tree, elapsed: Micros) -> Vec<String> {
     let (runs, totals) = (tree.runs().filter(|run| !run.loose).count(), tree.totals());
     let counts =
@@ -70,7 +74,7 @@ pub fn caveats(Loaded { tree, bodies, damaged }: &Loaded) -> Vec<String> {
     let missing = tree.runs().filter(|run| run.life.last() == Status::Missing).count();
     let caveats = [
         tree.finished().map(|row| one_line(&bodies.shown(tree.entry(row).body).text, 400)),
-        tree.header().filter(|header| header.mode == Mode::Excerpt).map(|_| "an excerpt, with content removed".into()),
+        is_excerpt(tree).then(|| "an excerpt, with content removed".into()),
         (missing > 0).then(|| format!("no records of {}", plural(missing, "agent run"))),
         (*damaged > 0).then(|| format!("{} skipped", plural(*damaged, "damaged line"))),
     ];

@@ -82,3 +82,25 @@ fn the_committed_schema_is_current_and_fits_the_shipped_scenarios() {
         assert!(!validator.is_valid(&scenario));
     }
 }
+
+#[test]
+fn every_command_has_examples_that_parse() {
+    let sandbox = Sandbox::new();
+    let help = |command: &str| sandbox.run(&[command, "--help"]).exits(0).stdout;
+    let overview = sandbox.run(&["--help"]).exits(0).stdout;
+    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let commands: Vec<_> = listed.map_while(|line| line.split_whitespace().next().filter(|it| *it != "help")).collect();
+    assert!(commands.len() >= 14);
+    for command in commands {
+        let text = help(command);
+        let examples: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("  bough ")).collect();
+        assert!(!examples.is_empty(), "{command}");
+        for example in examples {
+            // The log is opened once the arguments are parsed, and before anything runs.
+            let words = shlex::split(example.split("  ").next().unwrap()).unwrap();
+            let words = words.iter().map(String::as_str).take_while(|word| !["|", ">", "&&"].contains(word));
+            let args: Vec<_> = ["--log", "absent/log"].into_iter().chain(words).collect();
+            assert_has(&sandbox.run(&args).exits(2).stderr, "cannot open the log");
+        }
+    }
+}

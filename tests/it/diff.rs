@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::{
     mock::MODELS,
-    sandbox::assert_has,
-    show::{recorded, recorded_once},
+    sandbox::{Sandbox, assert_has},
+    show::{numbered, recorded, recorded_once},
 };
 
 #[test]
@@ -50,4 +50,37 @@ fn bad_input_is_not_a_difference() {
     for file in ["absent.jsonl", "notes.txt"] {
         assert_has(&sandbox.run(&["diff", "0.jsonl", file]).exits(2).stderr, file);
     }
+}
+
+#[test]
+fn what_came_before_the_task_is_compared() {
+    let sandbox = Sandbox::new();
+    for name in ["Kochi", "Goa"] {
+        let said = |item, text| format!(r#""type":"item","item":{item},"data":{{"role":"user","content":"{text}"}}"#);
+        let input = r#"{"protocol":"chat","hash":"0","settings":1,"messages":[2,3]}"#;
+        let lines = [
+            r#""type":"recording","format":1,"id":"1","mode":"attach","title":"t""#,
+            r#""run":1,"type":"start","agent":"a","text":"Where?""#,
+            r#""type":"item","item":1,"data":{}"#,
+            &said(2, name),
+            &said(3, "Where?"),
+            &format!(r#""run":1,"type":"request","request":1,"model":"m","input":{input}"#),
+        ];
+        sandbox.write(name, numbered(&lines));
+    }
+    assert_has(
+        &sandbox.run(&["diff", "Kochi", "Goa"]).exits(1).stdout,
+        "history  A seq 5, B seq 5\n  - Kochi\n  + Goa",
+    );
+}
+
+#[test]
+fn excerpts_without_text_are_compared_by_their_usage() {
+    let sandbox = recorded_once();
+    let bare = sandbox.run(&["export", "0.jsonl", "--format", "bough", "--no-content"]).exits(0).stdout;
+    sandbox.write("a", &bare).write("b", bare.replacen(r#""usage":{"input":"#, r#""usage":{"input":9"#, 1) + "torn");
+    assert_has(&sandbox.run(&["diff", "a", "a"]).exits(0).stdout, "What an excerpt leaves out may differ.");
+    let ended = sandbox.run(&["diff", "a", "b"]).exits(1);
+    assert_has(&ended.stdout, "They part in manager:\n  tokens");
+    assert_has(&ended.stderr, "1 damaged line skipped in b");
 }

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::{
     mock::MODELS,
     sandbox::{Sandbox, assert_has},
-    show::{GUEST, recorded, recorded_once},
+    show::{GUEST, numbered, recorded, recorded_once},
 };
 
 const FORMATS: [&str; 3] = ["otlp", "html", "bough"];
@@ -45,6 +45,16 @@ fn a_whole_export_replays_and_an_excerpt_says_why_it_cannot() {
     assert_has(&sandbox.run(&["replay", "whole.jsonl"]).exits(0).stdout, "Room 12");
     exported(&sandbox, "0.jsonl", "bough", &["--output", "part.jsonl", "--redact", "Room"]);
     assert_has(&sandbox.run(&["replay", "part.jsonl"]).exits(2).stderr, "content removed");
+}
+
+#[test]
+fn the_name_of_the_output_says_the_format() {
+    let sandbox = recorded_once();
+    for (name, format) in ["a.json", "a.HTML", "a.jsonl"].into_iter().zip(FORMATS) {
+        sandbox.run(&["export", "0.jsonl", "--output", name]).exits(0);
+        assert_eq!(sandbox.read(name), exported(&sandbox, "0.jsonl", format, &[]));
+    }
+    assert_has(&sandbox.run(&["export", "0.jsonl", "--output", "a.txt"]).exits(2).stderr, "add --format");
 }
 
 #[test]
@@ -99,8 +109,7 @@ fn a_match_is_found_across_the_batches_of_a_stream() {
         r#""run":1,"type":"delta","request":2,"text":"Again: 471""#,
         r#""run":1,"type":"delta","request":2,"text":"1, and""#,
     ];
-    let lines: Vec<_> = (0..).zip(lines).map(|(seq, line)| format!(r#"{{"seq":{seq},"t":1,{line}}}"#)).collect();
-    sandbox.write("cut.jsonl", lines.join("\n"));
+    sandbox.write("cut.jsonl", numbered(&lines));
     for format in FORMATS {
         let text = exported(&sandbox, "cut.jsonl", format, &["--redact", "4711"]);
         assert_has(&text, "Again: [redacted-1], and");

@@ -59,6 +59,11 @@ pub fn recorded(model: &str, runs: &[&[&str]]) -> Sandbox {
     sandbox
 }
 
+/// A recording of these lines, each without its braces, `seq` and `t`.
+pub fn numbered(lines: &[&str]) -> String {
+    (0..).zip(lines).map(|(seq, line)| format!("{{\"seq\":{seq},\"t\":1,{line}}}\n")).collect()
+}
+
 pub fn recorded_once() -> Sandbox {
     recorded(MODELS[0], &[&[]])
 }

@@ -14,6 +14,7 @@ use crate::{
     event::{Body, Kind},
     filter::Filter,
     recording::RecordingReader,
+    report::in_parallel,
     tree::{Loaded, Row},
 };
 
@@ -33,7 +34,7 @@ impl Excerpt {
         // Bodies can be larger than memory, so the excerpt is a file, which has no name once it is open.
         let file = tempfile::NamedTempFile::new().context("cannot create a temporary file")?;
         let mut reader = RecordingReader::open(file.path())?;
-        let mut out = BufWriter::new(file.into_file());
+        let mut out = BufWriter::with_capacity(1 << 16, file.into_file());
         let mut scrubber = Scrubber::new(Redactor::new(&self.patterns));
         self.write(&whole, &mut scrubber, &mut out)?;
         out.flush().context("cannot write a temporary file")?;
@@ -44,22 +45,10 @@ impl Excerpt {
 
     fn write(&self, whole: &Loaded, scrubber: &mut Scrubber, out: &mut impl Write) -> Result<()> {
         let (tree, mut line) = (&whole.tree, Vec::new());
-        for (row, keep) in (0..).zip(select(whole, self.filter.as_ref())?) {
-            let keep = if self.no_content { keep.min(Keep::Outline) } else { keep };
-            let mut event = tree.event(row).clone();
-            let body = match (&event.kind, keep) {
-                (_, Keep::Nothing) | (Kind::Other, _) => continue,
-                (Kind::Item(_) | Kind::Delta(_) | Kind::Chart(_) | Kind::Controls(_), Keep::Outline) => continue,
-                (_, Keep::Outline) => Body::default(),
-                // A match can straddle two batches. So they go as one, or not at all if the response repeats them.
-                (Kind::Delta(delta), _) => match tree.exchange(delta.request) {
-                    Some(it) if it.response.is_none() && it.deltas.last() == Some(&row) => joined(whole, &it.deltas)?,
-                    _ => continue,
-                },
-                // Its data may hold the stream, in pieces.
-                (Kind::Response(_), _) => Body { data: None, ..whole.body(row)? },
-                _ => whole.body(row)?,
-            };
+        let most = if self.no_content { Keep::Outline } else { Keep::Everything };
+        let rows = (0..).zip(select(whole, self.filter.as_ref())?).map(|(row, keep)| (row, keep.min(most)));
+        for (row, keep, body) in in_parallel(tree, rows, |(row, keep)| (row, keep, kept(whole, row, keep))) {
+            let (mut event, Some(body)) = (tree.event(row).clone(), body?) else { continue };
             scrubber.kind(&mut event.kind, keep);
             line.clear();
             event.write_line(&scrubber.body(body), &mut line);
@@ -67,6 +56,23 @@ impl Excerpt {
         }
         Ok(())
     }
+}
+
+/// What stays of a row's body. `None` if the row goes altogether.
+fn kept(whole: &Loaded, row: Row, keep: Keep) -> Result<Option<Body>> {
+    Ok(match (&whole.tree.event(row).kind, keep) {
+        (_, Keep::Nothing) | (Kind::Other, _) => None,
+        (Kind::Item(_) | Kind::Delta(_) | Kind::Chart(_) | Kind::Controls(_), Keep::Outline) => None,
+        (_, Keep::Outline) => Some(Body::default()),
+        // A match can straddle two batches. So they go as one, or not at all if the response repeats them.
+        (Kind::Delta(delta), _) => match whole.tree.exchange(delta.request) {
+            Some(it) if it.response.is_none() && it.deltas.last() == Some(&row) => Some(joined(whole, &it.deltas)?),
+            _ => None,
+        },
+        // Its data may hold the stream, in pieces.
+        (Kind::Response(_), _) => Some(Body { data: None, ..whole.body(row)? }),
+        _ => Some(whole.body(row)?),
+    })
 }
 
 /// Batches of streamed text as one.

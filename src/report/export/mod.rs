@@ -3,6 +3,7 @@
 //! What must not leave is removed once, by making an [`Excerpt`], and every format is written from that.
 
 mod collector;
+mod encodings;
 mod excerpt;
 mod html;
 mod otlp;

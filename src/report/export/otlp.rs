@@ -15,17 +15,18 @@ use super::{
 };
 use crate::{
     event::{Body, Call, Hash, Json, Kind, Micros, Request, Response, Status, Stop},
-    report::{describe, words},
+    report::{describe, in_parallel, words},
     tree::{CallNode, Loaded, Node, Row, RunNode, Tree},
     wire::{Part, Role},
 };
 
 /// Writes one OTLP/JSON document, a span at a time.
 pub fn otlp(loaded: &Loaded, out: &mut dyn Write) -> Result<()> {
-    let (resource, scope) = (Json::of(&resource()), Json::of(&scope()));
+    let (resource, scope, tracer) = (Json::of(&resource()), Json::of(&scope()), Tracer::new(loaded));
     write!(out, r#"{{"resourceSpans":[{{"resource":{resource},"scopeSpans":[{{"scope":{scope},"spans":["#)?;
-    for (at, span) in spans(loaded).enumerate() {
-        write!(out, "{}{}", if at == 0 { "" } else { "," }, serde_json::to_string(&span?)?)?;
+    let json = |piece| -> Result<_> { Ok(serde_json::to_string(&tracer.span_of(piece)?)?) };
+    for (at, span) in in_parallel(&loaded.tree, pieces(&loaded.tree), json).enumerate() {
+        write!(out, "{}{}", if at == 0 { "" } else { "," }, span?)?;
     }
     Ok(writeln!(out, "]}}]}}]}}")?)
 }
@@ -50,18 +51,28 @@ pub fn trace_id(tree: &Tree) -> u128 {
     u128::from(hash.0) << 64 | u128::from(hash.then("low").0)
 }
 
-/// A span for each run, model request and tool call.
 pub fn spans(loaded: &Loaded) -> impl Iterator<Item = Result<Span>> {
-    let tree = &loaded.tree;
-    let tracer = Tracer { loaded, tree, trace: trace_id(tree), period: tree.period() };
+    let tracer = Tracer::new(loaded);
+    pieces(&loaded.tree).map(move |piece| tracer.span_of(piece))
+}
+
+/// What gets a span.
+enum Piece<'a> {
+    Agent,
+    Model(Row, &'a Request),
+    Tool(&'a CallNode),
+    Error(Row),
+}
+
+fn pieces(tree: &Tree) -> impl Iterator<Item = (&RunNode, Piece<'_>)> {
     tree.runs().flat_map(move |run| {
-        let requests = run.rows.iter().filter_map(move |&row| match &tree.event(row).kind {
-            Kind::Request(request) => Some(tracer.model(run, row, request)),
-            Kind::Note(note) if note.error => Some(tracer.error(run, row)),
+        let requests = run.rows.iter().filter_map(|&row| match &tree.event(row).kind {
+            Kind::Request(request) => Some(Piece::Model(row, request)),
+            Kind::Note(note) if note.error => Some(Piece::Error(row)),
             _ => None,
         });
-        let calls = run.calls.iter().filter_map(|&call| tree.call(call)).map(move |call| tracer.tool(run, call));
-        (!run.loose).then(|| tracer.agent(run)).into_iter().chain(requests).chain(calls)
+        let calls = run.calls.iter().filter_map(|&call| tree.call(call)).map(Piece::Tool);
+        (!run.loose).then_some(Piece::Agent).into_iter().chain(requests).chain(calls).map(move |piece| (run, piece))
     })
 }
 
@@ -73,7 +84,20 @@ struct Tracer<'a> {
     period: (Micros, Micros),
 }
 
-impl Tracer<'_> {
+impl<'a> Tracer<'a> {
+    fn new(loaded: &'a Loaded) -> Self {
+        Self { loaded, tree: &loaded.tree, trace: trace_id(&loaded.tree), period: loaded.tree.period() }
+    }
+
+    fn span_of(self, (run, piece): (&RunNode, Piece)) -> Result<Span> {
+        match piece {
+            Piece::Agent => self.agent(run),
+            Piece::Model(row, request) => self.model(run, row, request),
+            Piece::Tool(call) => self.tool(run, call),
+            Piece::Error(row) => self.error(run, row),
+        }
+    }
+
     fn agent(self, run: &RunNode) -> Result<Span> {
         let (tree, start, node) = (self.tree, run.life.start(), Node::Run(run.id));
         let call = run.call().and_then(|call| tree.call(call)).map(|call| call.life.start());

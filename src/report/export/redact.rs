@@ -1,31 +1,15 @@
 //! Replaces what a pattern matches, however it is spelt: plainly, with escapes, or in base64.
 
-use std::{cmp::Reverse, ops::Range, sync::LazyLock};
+use std::{borrow::Cow, cmp::Reverse, ops::Range};
 
-use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
+use super::encodings::{Unescaped, base64_parts, base64_runs, base64_text, is_binary};
 use crate::event::Json;
 
 /// How many encodings within one another are undone.
 const DEEPEST: u32 = 8;
-/// From this length, base64 that is not text counts as a file, in which no pattern can be sought.
-const SHORTEST_BINARY: usize = 160;
-
-static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-    let json = r#"\\u[dD][89abAB]H{2}\\uH{4}|\\uH{4}|\\["\\/bfnrt]"#;
-    let (url, html) = (r"%[0-7]H|%[c-fC-F]H(?:%[89abAB]H)+", r"&(?:#[0-9]+|#[xX]H+|amp|lt|gt|quot|apos);");
-    built(&[json, url, html].join("|").replace('H', "[0-9a-fA-F]"))
-});
-static BASE64: LazyLock<Regex> =
-    LazyLock::new(|| built(&r"(?:B{60,}\r?\n)+B*={0,2}|B{6,}={0,2}".replace('B', "[A-Za-z0-9+/_-]")));
-/// A string or a number in valid JSON.
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| built(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#));
-
-fn built(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
-}
 
 pub struct Redactor<'a> {
     /// Each with whether it has matched.
@@ -78,16 +62,17 @@ impl<'a> Redactor<'a> {
         }
         let (source, mut out, mut copied) = (json.as_str(), String::new(), 0);
         let mut previous = 0..0;
-        for token in TOKEN.find_iter(source) {
-            let key = std::mem::replace(&mut previous, token.range());
-            let raw = token.as_str();
-            let value = raw.strip_prefix('"').map_or_else(|| raw.into(), |rest| unquoted(&rest[..rest.len() - 1]));
-            let is_named = source[key.end..token.start()].trim() == ":"
-                && self.straddles(&source[key.start..token.end()], key.len(), token.start() - key.start);
-            let redacted = if is_named { Some(self.placeholder(value)) } else { self.text(&value) };
+        for token in scalars(source) {
+            let key = std::mem::replace(&mut previous, token.clone());
+            let raw = &source[token.clone()];
+            let inside = raw.strip_prefix('"').map_or(raw, |rest| &rest[..rest.len() - 1]);
+            let value = Unescaped::of_json(inside).map_or(Cow::Borrowed(inside), |it| it.text.into());
+            let is_named = source[key.end..token.start].trim() == ":"
+                && self.straddles(&source[key.start..token.end], key.len(), token.start - key.start);
+            let redacted = if is_named { Some(self.placeholder(value.into())) } else { self.text(&value) };
             if let Some(redacted) = redacted {
-                out.extend([&source[copied..token.start()], Json::of(&redacted).as_str()]);
-                copied = token.end();
+                out.extend([&source[copied..token.start], Json::of(&redacted).as_str()]);
+                copied = token.end;
             }
         }
         if copied == 0 { json } else { Json::parse(&(out + &source[copied..])).expect("only scalars were replaced") }
@@ -96,7 +81,8 @@ impl<'a> Redactor<'a> {
     /// Whether a pattern such as `"pin":\s*\d+` reaches from a member's key into its value.
     fn straddles(&mut self, member: &str, key_end: usize, value_start: usize) -> bool {
         self.patterns.iter_mut().any(|(pattern, has_matched)| {
-            let straddles = pattern.find_iter(member).any(|it| it.start() < key_end && it.end() > value_start);
+            let mut from_key = pattern.find_iter(member).take_while(|it| it.start() < key_end);
+            let straddles = from_key.any(|it| it.end() > value_start);
             *has_matched |= straddles;
             straddles
         })
@@ -108,125 +94,81 @@ impl<'a> Redactor<'a> {
     }
 
     fn find(&mut self, text: &str, depth: u32) -> Vec<Found> {
+        if self.patterns.is_empty() {
+            return Vec::new();
+        }
         let mut found = Vec::new();
+        // In a URL's query, `+` stands for a space.
+        let spaced = text.contains('+').then(|| text.replace('+', " "));
         for (pattern, has_matched) in &mut self.patterns {
-            for it in pattern.find_iter(text).filter(|it| !it.is_empty()) {
+            let matches = pattern.find_iter(text).chain(spaced.iter().flat_map(|spaced| pattern.find_iter(spaced)));
+            for it in matches.filter(|it| !it.is_empty()) {
                 *has_matched = true;
                 found.push(Found { range: it.range(), value: Some(it.as_str().into()), depth });
             }
         }
-        if self.patterns.is_empty() || depth == DEEPEST {
+        if depth == DEEPEST {
             return found;
         }
-        let unescaped = Unescaped::of(text, |_| true);
-        if !unescaped.shifts.is_empty() {
+        if let Some(unescaped) = Unescaped::of(text) {
             let inner = self.find(&unescaped.text, depth + 1).into_iter();
             found.extend(inner.map(|it| Found { range: unescaped.source(it.range), ..it }));
             return found;
         }
-        for run in BASE64.find_iter(text) {
-            // In a path or a name, the base64 is only the last part of the run.
-            let last_part = run.start() + run.as_str().rfind(['/', '_', '-']).map_or(0, |at| at + 1);
-            let decode = |start| base64_text(&text[start..run.end()]).map(|decoded| (start..run.end(), decoded));
-            let (range, value) = match decode(run.start()) {
-                None if is_binary(run.as_str()) => (run.range(), None),
-                whole => match whole.or_else(|| (last_part > run.start()).then(|| decode(last_part))?) {
-                    Some((range, decoded)) if !self.find(&decoded, depth + 1).is_empty() => (range, Some(decoded)),
-                    _ => continue,
-                },
+        for range in base64_runs(text) {
+            let run = &text[range.clone()];
+            let mut search = |part: &str, decoded: String| {
+                let start = part.as_ptr().addr() - text.as_ptr().addr();
+                if !self.find(&decoded, depth + 1).is_empty() {
+                    found.push(Found { range: start..start + part.len(), value: Some(decoded), depth });
+                }
             };
-            found.push(Found { range, value, depth });
+            match base64_text(run) {
+                Some(decoded) => search(run, decoded),
+                None if is_binary(run) => found.push(Found { range, value: None, depth }),
+                None => (base64_parts(run).filter_map(|part| Some((part, base64_text(part)?))))
+                    .for_each(|(part, decoded)| search(part, decoded)),
+            }
         }
         found
     }
 }
 
-/// The inside of a JSON string.
-fn unquoted(inside: &str) -> String {
-    if inside.contains('\\') { Unescaped::of(inside, |escape| escape.starts_with('\\')).text } else { inside.into() }
-}
-
-/// A text with one layer of escapes undone.
-struct Unescaped {
-    text: String,
-    /// After each escape: the place in `text`, and the place in its source.
-    shifts: Vec<(usize, usize)>,
-}
-
-impl Unescaped {
-    fn of(source: &str, is_wanted: impl Fn(&str) -> bool) -> Self {
-        let (mut text, mut shifts, mut copied) = (String::new(), Vec::new(), 0);
-        for escape in ESCAPE.find_iter(source).filter(|escape| is_wanted(escape.as_str())) {
-            text += &source[copied..escape.start()];
-            text.push(unescape(escape.as_str()).unwrap_or(char::REPLACEMENT_CHARACTER));
-            copied = escape.end();
-            shifts.push((text.len(), copied));
+/// The strings and numbers in valid JSON.
+fn scalars(json: &str) -> impl Iterator<Item = Range<usize>> {
+    let (bytes, mut end) = (json.as_bytes(), 0);
+    std::iter::from_fn(move || {
+        let start = end + bytes[end..].iter().position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9'))?;
+        end = start + 1;
+        if bytes[start] != b'"' {
+            end += bytes[end..].iter().take_while(|byte| b"0123456789.eE+-".contains(byte)).count();
+            return Some(start..end);
         }
-        Self { text: text + &source[copied..], shifts }
-    }
-
-    fn source(&self, range: Range<usize>) -> Range<usize> {
-        let place = |at: usize| {
-            let passed = &self.shifts[..self.shifts.partition_point(|&(end, _)| end <= at)];
-            passed.last().map_or(at, |&(end, source_end)| source_end + (at - end))
-        };
-        place(range.start)..place(range.end)
-    }
-}
-
-fn unescape(escape: &str) -> Option<char> {
-    let code = |digits: &str, radix| char::from_u32(u32::from_str_radix(digits.trim_end_matches(';'), radix).ok()?);
-    match escape.as_bytes() {
-        b"\\n" => Some('\n'),
-        [b'\\', ..] => serde_json::from_str(&format!("\"{escape}\"")).ok(),
-        [b'%', ..] => {
-            let bytes = escape.split('%').filter_map(|digits| u8::from_str_radix(digits, 16).ok());
-            String::from_utf8(bytes.collect()).ok()?.chars().next()
+        loop {
+            end += memchr::memchr2(b'"', b'\\', &bytes[end..])? + 1;
+            if bytes[end - 1] == b'"' {
+                return Some(start..end);
+            }
+            end += 1;
         }
-        [b'&', b'#', b'x' | b'X', ..] => code(&escape[3..], 16),
-        [b'&', b'#', ..] => code(&escape[2..], 10),
-        b"&lt;" => Some('<'),
-        b"&gt;" => Some('>'),
-        b"&quot;" => Some('"'),
-        b"&apos;" => Some('\''),
-        _ => Some('&'),
-    }
-}
-
-/// What a run of base64 says, if that is text. A short one must have its padding, or ordinary words would pass.
-fn base64_text(run: &str) -> Option<String> {
-    if run.len() < 16 && !run.len().is_multiple_of(4) {
-        return None;
-    }
-    let digits = run.bytes().filter(|byte| !b"=\r\n".contains(byte)).map(|byte| match byte {
-        b'-' => b'+',
-        b'_' => b'/',
-        byte => byte,
-    });
-    let text = String::from_utf8(STANDARD_NO_PAD.decode(digits.collect::<Vec<_>>()).ok()?).ok()?;
-    (run.len() >= 16 || !text.contains(char::is_control)).then_some(text)
-}
-
-fn is_binary(run: &str) -> bool {
-    let kinds = [char::is_ascii_uppercase, char::is_ascii_lowercase, char::is_ascii_digit];
-    run.len() >= SHORTEST_BINARY && kinds.iter().all(|is_kind| run.contains(|c| is_kind(&c)))
+    })
 }
 
 #[cfg(test)]
 mod tests {
-    use base64::engine::general_purpose::STANDARD;
+    use base64::{Engine, engine::general_purpose::STANDARD};
     use proptest::prelude::*;
 
     use super::*;
 
     fn texts<const N: usize>(patterns: &[&str], texts: [&str; N]) -> [String; N] {
-        let patterns: Vec<_> = patterns.iter().map(|pattern| built(pattern)).collect();
+        let patterns: Vec<_> = patterns.iter().map(|pattern| Regex::new(pattern).unwrap()).collect();
         let mut redactor = Redactor::new(&patterns);
         texts.map(|text| redactor.text(text).unwrap_or_else(|| text.into()))
     }
 
     fn json(pattern: &str, json: &str) -> String {
-        Redactor::new(&[built(pattern)]).json(Json::parse(json).unwrap()).to_string()
+        Redactor::new(&[Regex::new(pattern).unwrap()]).json(Json::parse(json).unwrap()).to_string()
     }
 
     #[test]
@@ -236,6 +178,20 @@ mod tests {
             ["zoë@x.org", r"zo\u00eb@x.org", r"zo\\u00eb@x.org", "zo%C3%AB%40x.org", "zo&#xeb;&#64;x.org", &encoded];
         assert_eq!(texts(&[r"zoë@x\.org"], spellings), ["[redacted-1]"; 6]);
         assert_eq!(texts(&[r"\w+@x"], ["a@x, b@x", "b@x 100%"]), ["[redacted-1], [redacted-2]", "[redacted-2] 100%"]);
+    }
+
+    #[test]
+    fn a_match_is_found_in_a_query_and_in_named_entities() {
+        let spellings = ["?q=Zo%C3%AB+Bay&n=1", "?q=Zo&euml;&#32;Bay&n=1", "?q=Zoë+Bay&n=1"];
+        assert_eq!(texts(&["Zoë Bay"], spellings), ["?q=[redacted-1]&n=1"; 3]);
+        assert_eq!(texts(&["😀"], [r"\ud83d\ude00 %F0%9F%98%80 &; %e"]), ["[redacted-1] [redacted-1] &; %e"]);
+    }
+
+    #[test]
+    fn base64_is_told_from_the_words_around_it() {
+        let line = STANDARD.encode("The guest would like a room by the sea in Kochi.");
+        let found = texts(&["Kochi"], [&format!("{line}\nThanks"), "/city/SW4gS29jaGku/rooms"]);
+        assert_eq!(found, ["[redacted-1]\nThanks", "/city/[redacted-2]/rooms"]);
     }
 
     #[test]

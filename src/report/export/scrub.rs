@@ -63,7 +63,7 @@ impl<'a> Scrubber<'a> {
                 items.retain(|_| keep == Keep::Everything);
             }
             Kind::Call(call) => {
- let Call { tool, qualified, id, hash, delegation: _, again: _ } = &mut **call;
+                let Call { tool, qualified, id, hash, delegation: _, again: _ } = &mut **call;
                 self.names([tool].into_iter().chain(qualified));
                 self.names(id);
                 self.hash(hash);
@@ -82,14 +82,14 @@ impl<'a> Scrubber<'a> {
             Kind::Exec(Exec { definition, effect: _, edited: _ }) => self.hash(definition),
             Kind::Outcome(Outcome { hash, status: _, background: _ }) => self.hash(hash),
             Kind::Effect(effect) => {
- let Effect { tool, hash, key: _, finished: _, redone: _ } = &mut **effect;
+                let Effect { tool, hash, key: _, finished: _, redone: _ } = &mut **effect;
                 self.names([tool]);
                 self.hash(hash);
             }
             Kind::Server(Server { name }) => self.names([name]),
             Kind::Override(Override { model, turn: _, instructions: _ }) => self.names(model),
             Kind::Controls(controls) => {
- let Controls { breakpoints, allowed, paused: _ } = &mut **controls;
+                let Controls { breakpoints, allowed, paused: _ } = &mut **controls;
                 self.prose(breakpoints.iter_mut().map(|breakpoint| &mut breakpoint.filter).chain(allowed));
             }
             Kind::Rejected(Rejected { reason }) => self.prose([reason]),

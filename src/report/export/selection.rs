@@ -89,7 +89,8 @@ impl Selection<'_> {
     /// Native messages repeat the whole conversation, so they are kept only if none of it was filtered out.
     fn keep_messages_if_whole(&mut self, run: &RunNode, item_rows: &FxHashMap<ItemId, Row>) {
         let tree = self.tree;
-        let has_history = run.requests.first().is_some_and(|&first| tree.messages(first).len() > 1);
+        let first = run.requests.first().and_then(|&first| tree.input(first));
+        let has_history = first.is_some_and(|input| input.base.is_some() || input.messages.len() > 1);
         if has_history || run.rows.iter().any(|&row| tree.is_story(row) && !self.has_content(row)) {
             return;
         }

@@ -4,7 +4,7 @@ mod nodes;
 
 use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -15,6 +15,8 @@ use crate::{
 };
 
 const PAGE: &str = include_str!("page.html");
+/// The script reads the run as one string, and Chromium's longest is 512 MB.
+const MOST_MB: usize = 400;
 
 #[derive(Serialize)]
 struct Overview {
@@ -53,10 +55,16 @@ const LAYOUT: Layout = Layout { width: 110, color: false, all: false };
 fn data(loaded: &Loaded, out: &mut dyn Write) -> Result<()> {
     let (tree, profile, mut node_of_row) = (&loaded.tree, loaded.tree.profile(), FxHashMap::<Row, usize>::default());
     write!(out, r#"{{"nodes":["#)?;
+    let mut bytes = 0;
     for (at, node) in nodes::all(loaded).enumerate() {
-        let node = node?;
-        node_of_row.extend(node.rows.iter().map(|&row| (row, at)));
-        write!(out, "{}{}", if at == 0 { "" } else { ",\n" }, serde_json::to_string(&node)?)?;
+        let (json, rows) = node?;
+        bytes += json.len();
+        ensure!(
+            bytes >> 20 < MOST_MB,
+            "a browser cannot open a page of over {MOST_MB} MB; choose a part with --filter"
+        );
+        node_of_row.extend(rows.into_iter().map(|row| (row, at)));
+        write!(out, "{}{json}", if at == 0 { "" } else { ",\n" })?;
     }
     let nodes = |rows: &mut dyn Iterator<Item = Row>| rows.filter_map(|row| node_of_row.get(&row).copied()).collect();
     let findings = words::findings(tree).into_iter().map(|finding| Finding {

@@ -8,6 +8,7 @@ use crate::{
     report::{
         describe,
         export::{Addition, calls_of, reply},
+        in_parallel,
         words::{self, name},
     },
     text::{count, dollars, one_line, visible},
@@ -21,7 +22,7 @@ const LONGEST_TEXT: usize = 256 * 1024;
 
 /// Every text in it is safe to show.
 #[derive(Default, Serialize)]
-pub struct Node {
+struct Node {
     kind: &'static str,
     depth: u32,
     name: String,
@@ -43,7 +44,7 @@ pub struct Node {
     sections: Vec<(&'static str, Vec<[String; 2]>)>,
     /// The events that it shows.
     #[serde(skip)]
-    pub rows: Vec<Row>,
+    rows: Vec<Row>,
 }
 
 #[derive(Clone, Copy)]
@@ -54,26 +55,31 @@ enum Item<'a> {
     Remark(Row),
 }
 
-/// Each node is followed by those below it.
-pub fn all(loaded: &Loaded) -> impl Iterator<Item = Result<Node>> {
+/// Each node as JSON, with the rows that it shows. It is followed by those below it.
+pub fn all(loaded: &Loaded) -> impl Iterator<Item = Result<(String, Vec<Row>)>> {
     let drawer = Drawer { loaded, tree: &loaded.tree, period: loaded.tree.period() };
     let mut pending: Vec<_> = loaded.tree.roots().map(|root| (Item::Run(root), 0)).collect();
     pending.reverse();
-    std::iter::from_fn(move || {
+    let items = std::iter::from_fn(move || {
         let (item, depth) = pending.pop()?;
+        if let Item::Run(run) = item {
+            pending.extend(drawer.items(run).into_iter().rev().map(|item| (item, depth + 1)));
+        }
+        Some((item, depth))
+    });
+    in_parallel(&loaded.tree, items, move |(item, depth)| {
         let node = match item {
+            Item::Run(run) => drawer.run(run),
             Item::Call(call) => drawer.call(call),
             Item::Request(row, request) => drawer.request(row, request),
             Item::Remark(row) => drawer.remark(row),
-            Item::Run(run) => {
-                pending.extend(drawer.items(run).into_iter().rev().map(|item| (item, depth + 1)));
-                drawer.run(run)
-            }
         };
-        Some(node.map(|node| Node { depth, ..node }))
+        let node = Node { depth, ..node? };
+        Ok((serde_json::to_string(&node)?, node.rows))
     })
 }
 
+#[derive(Clone, Copy)]
 struct Drawer<'a> {
     loaded: &'a Loaded,
     tree: &'a Tree,

@@ -4,6 +4,7 @@
 const ROW = 24;
 const DEEPEST_INDENT = 14;
 const MOST_LINKS = 40;
+const MOST_LISTED = 2000;
 const $ = (id) => document.getElementById(id);
 const { nodes, overview } = JSON.parse($("data").textContent);
 const view = { chosen: nodes[0], tab: "Details", query: "", rows: [], zoomed: null, scale: null };
@@ -174,6 +175,11 @@ function link(node, tag, text, tab) {
   return element;
 }
 
+function listed(items, draw) {
+  const rest = items.length - MOST_LISTED;
+  return [...items.slice(0, MOST_LISTED).flatMap(draw), ...(rest > 0 ? [make("p", "muted", `… and ${rest} more`)] : [])];
+}
+
 function details() {
   const node = view.chosen;
   if (!node) return [make("p", "muted", "This recording has no agent runs.")];
@@ -192,13 +198,13 @@ function details() {
     ...[...new Set(node.findings)].map((finding) => make("p", "flag", `! ${finding.message}`)),
     make("dl", "", ...facts.filter(([, value]) => value).flatMap(([label, value]) => [make("dt", "", label), make("dd", "", value)])),
     ...node.sections.map(([title, texts]) => make("section", "", make("h3", "", title),
-      ...texts.slice(0, 2000).flatMap(([label, text]) => [label && make("h4", "", label), make("pre", "text", ...marked(text))]))),
+      ...listed(texts, ([label, text]) => [label && make("h4", "", label), make("pre", "text", ...marked(text))]))),
   ];
 }
 
 function findings() {
   if (!overview.findings.length) return [make("p", "muted", "No symptom was found.")];
-  return overview.findings.slice(0, 2000).map(({ message, quote, nodes: evidence }) => make("p", "",
+  return listed(overview.findings, ({ message, quote, nodes: evidence }) => make("p", "",
     make("b", "flag", "! "), message, evidence.length > 1 && make("span", "muted", ` ×${evidence.length}`), make("br"),
     quote && make("span", "muted", quote, make("br")),
     ...evidence.slice(0, MOST_LINKS).map((at) => link(nodes[at], "button", `${nodes[at].name}, seq ${nodes[at].seq}`))));
