@@ -9,16 +9,21 @@ use std::{
     io,
     path::Path,
     process::{ExitStatus, Stdio},
+    sync::LazyLock,
     thread,
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use process_wrap::tokio::{CommandWrap, CommandWrapper, ProcessSession};
-use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, waitpgid};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, kill_process_group, setrlimit, test_kill_process_group,
+    waitpgid,
+};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::{ChildStderr, ChildStdin, ChildStdout, Command},
+    sync::Semaphore,
     time::{sleep, sleep_until, timeout_at},
 };
 
@@ -34,6 +39,24 @@ const INHERITED: [&str; 10] =
 
 /// The groups that may still have members. `None` once [`end_all`] has run.
 static GROUPS: Mutex<Option<Vec<Pid>>> = Mutex::new(Some(Vec::new()));
+
+/// The most that macOS grants.
+const MOST_FILES: u64 = 10_240;
+
+/// A running command takes four descriptors, and half of them all stay free for connections and files.
+static SLOTS: LazyLock<Semaphore> = LazyLock::new(|| {
+    let files = getrlimit(Resource::Nofile).current.map_or(MOST_FILES, |files| files.min(MOST_FILES));
+    Semaphore::new((files as usize / 8).max(1))
+});
+
+/// The usual limit of 256 or 1,024 open files is too low for a wide tree.
+pub fn allow_more_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(MOST_FILES, |maximum| maximum.min(MOST_FILES));
+    if current.is_some_and(|current| current < wanted) {
+        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
+}
 
 /// A command that starts in `folder` with a minimal environment. A program with a slash in it is relative to `folder`.
 pub fn command(program: &str, args: impl IntoIterator<Item = impl AsRef<OsStr>>, folder: &Path) -> Command {
@@ -170,8 +193,9 @@ pub enum Failure {
     Read(#[from] io::Error),
 }
 
-/// Runs a command to its end, with `input` on its stdin. Dropping the future ends it.
+/// Runs a command to its end, with `input` on its stdin, once there is room for it. Dropping the future ends it.
 pub async fn output(command: Command, input: &[u8], timeout: Duration) -> Result<Output, Failure> {
+    let _slot = SLOTS.acquire().await;
     let mut child = spawn(piped(command)).map_err(Failure::Start)?;
     let (mut stdin, stdout, mut stderr) = child.pipes();
     let (mut out, mut err, deadline) = (Vec::new(), Vec::new(), tokio::time::Instant::now() + timeout);

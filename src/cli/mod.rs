@@ -118,6 +118,7 @@ pub fn main() -> ExitCode {
         default_hook(panic);
         leave(101);
     }));
+    process::allow_more_files();
     let outcome = execute(Cli::parse());
     process::end_all();
     ExitCode::from(outcome.unwrap_or_else(|error| {

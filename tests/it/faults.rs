@@ -2,7 +2,7 @@
 
 use std::{
     os::unix::fs::PermissionsExt,
-    process::{Command, Stdio},
+    process::{Command, Output, Stdio},
 };
 
 use bough::{recording::RecordingReader, tree::Loaded};
@@ -14,18 +14,36 @@ use crate::{
     sandbox::{Sandbox, assert_has, shipped},
 };
 
+/// Runs bough under these options of `ulimit`.
+fn limited(sandbox: &Sandbox, limit: &str, args: &[&str]) -> Output {
+    let (bough, mut shell) = (sandbox.command(args), Command::new("sh"));
+    shell.args(["-c", &format!("trap '' XFSZ; ulimit {limit}; exec \"$@\""), "sh"]).arg(bough.get_program());
+    shell.args(args).env_clear().envs(bough.get_envs().map(|(name, value)| (name, value.unwrap())));
+    shell.current_dir(sandbox.path("")).output().unwrap()
+}
+
+#[test]
+fn more_commands_at_once_than_there_are_descriptors_all_run() {
+    let (sandbox, calls) = (Sandbox::new(), ["{ tool = 'nap', arguments = {} }"; 40].join(","));
+    let agent = format!("model = 'script', tools = ['nap'], script = [{{ calls = [{calls}] }}]");
+    let tool = "description = 'Naps.', read_only = true, command = ['sh', '-c', 'sleep 0.2; ulimit -n']";
+    sandbox.write("s.toml", format!("root = 'm'\nagents.m = {{ {agent} }}\ntools.nap = {{ {tool} }}"));
+    for (limit, is_raised) in [("-n 96", false), ("-Sn 96", true)] {
+        let answer = String::from_utf8(limited(&sandbox, limit, &["run", "s.toml", "Go."]).stdout).unwrap();
+        let limits: Vec<u64> = answer.split_whitespace().map(|limit| limit.parse().expect(&answer)).collect();
+        assert_eq!((limits.len(), limits[0] > 96), (40, is_raised));
+    }
+}
+
 #[test]
 fn a_call_that_cannot_be_recorded_does_not_run() {
     let plan = json!((0..8).map(|n| [pay(&n.to_string())]).collect::<Vec<_>>()).to_string();
     let mut cut_short = 0;
     for blocks in (8..48).step_by(2) {
         let office = Office::default();
-        let bough = office.sandbox.command(&["run", "s.toml", &plan, "--allow", "tool:pay", "--record", "run.jsonl"]);
+        let args = ["run", "s.toml", &plan, "--allow", "tool:pay", "--record", "run.jsonl"];
         // A limit on file size fails a write just as a full disk does.
-        let mut limited = Command::new("sh");
-        limited.args(["-c", &format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$@\""), "sh"]).arg(bough.get_program());
-        limited.args(bough.get_args()).env_clear().envs(bough.get_envs().map(|(name, value)| (name, value.unwrap())));
-        let output = limited.current_dir(office.sandbox.path("")).output().unwrap();
+        let output = limited(&office.sandbox, &format!("-f {blocks}"), &args);
         let recording = office.sandbox.read("run.jsonl");
         let recorded =
             recording.lines().filter(|line| line.contains("\"type\":\"exec\"") && line.ends_with('}')).count();
