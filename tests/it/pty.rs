@@ -275,6 +275,15 @@ fn a_reopened_recording_forks_once_its_commands_are_confirmed() {
 }
 
 #[test]
+fn a_fork_that_is_refused_gives_its_edit_back() {
+    let sandbox = Sandbox::new();
+    let mut terminal = held(&sandbox);
+    terminal.decide("a").until("DONE").send("GRa").until("Fork with").send("\x15Palm Court\t.5\r").until("refused");
+    terminal.send("\x153\r").until("REPEAT").until("+ Palm Court").until("+ 3");
+    assert_eq!(sandbox.read("ledger"), BOOKED);
+}
+
+#[test]
 fn the_screen_follows_its_size() {
     let sandbox = Sandbox::new();
     let mut terminal = Terminal::start(&sandbox, &["demo"]);

@@ -216,6 +216,10 @@ impl App {
             News::AwaitsPrompt if self.overlay.is_none() && index == self.current => self.perform(Action::Message),
             News::AwaitsPrompt => {}
             News::Rejected(reason) => self.refused(&reason),
+            // A fork that could not begin gives back the form that asked for it.
+            News::Broke(cause) if self.sent.as_ref().is_some_and(|sent| sent.0 != index) && view.source.nodes == 0 => {
+                self.refused(&cause);
+            }
             News::Broke(cause) => self.notice = Some(Notice { text: cause, is_error: true }),
         }
     }

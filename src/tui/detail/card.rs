@@ -9,7 +9,7 @@ use crate::{
         doc::{Doc, cells, excerpt, named},
         keys::Action,
         source::{gist, name, tool, unmarked},
-        theme::{self, FAILED, GOOD, MUTED, PLAIN, STRONG},
+        theme::{self, FAILED, MUTED, PLAIN, STRONG},
         view::Draft,
     },
 };
@@ -175,7 +175,7 @@ impl Writer<'_> {
 /// The call that this one would repeat. Its arguments are in `data` if they were not the same.
 fn earlier_call(doc: &mut Doc, held: &Held, body: &Body, asked: &str) {
     if let Some(earlier) = &body.data {
-        doc.flow(2, [("ran before with ", STRONG), ("-", FAILED), (" in place of ", STRONG), ("+", GOOD)]);
+        doc.flow(2, [("ran before with the arguments marked ", STRONG), ("-", FAILED)]);
         doc.at_most(CHANGED_LINES, |doc| {
             doc.format.is_exact = false;
             doc.changed_arguments(earlier.as_str(), asked, false);
