@@ -1,24 +1,44 @@
-//! The screen at 200x60: frames, seeking and searching in process, and launch and idling of the real binary.
+//! The screen at 200x60, in process, and then the real binary in a terminal.
+
+mod binary;
 
 use std::{
-    fs::{self, File},
-    io::{BufWriter, Read, Write},
+    fs::File,
+    io::{BufWriter, Write},
     path::Path,
     sync::Arc,
     task::{Context, Waker},
-    thread,
     time::{Duration, Instant},
 };
 
 use bough::{
+    feed::{Feed, Outputs, Update},
     session::{self, Sessions},
     tui::{App, Options, Start},
 };
 use crossterm::event::{Event, KeyCode, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
-use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use ratatui::{buffer::Buffer, layout::Rect};
+use tokio::sync::mpsc::unbounded_channel;
 
 use super::median;
+
+/// At full size: agents, the children of each, and the calls of each. The first three have 1,000,000 events.
+const SHAPES: [(&str, u32, u32, u32); 4] =
+    [("wide", 100_000, u32::MAX, 2), ("bushy", 24_000, 10, 10), ("long", 1, 1, 250_000), ("deep", 10_000, 1, 1)];
+
+/// The keys that lead up to each action, and its own.
+const ACTIONS: [(&str, &str, &str); 10] = [
+    ("unfold all", "", "z"),
+    ("go to the last row", "", "G"),
+    ("sort", "", ","),
+    ("only this subtree", ",,,,g", "o"),
+    ("filter by tool", "o", "ftool:nothing\r"),
+    ("filter by ancestor", "\x1b", "funder:nobody\r"),
+    ("search all text", "\x1b", "/nowhere\r"),
+    ("findings", "\x1b", "W"),
+    ("scroll the findings", "", "G"),
+    ("compare", "\x1b:diff OTHER\r\x1b", "="),
+];
 
 /// Writes a recording of agents with `fan` children each, and `calls` tool calls whose results have `bytes` bytes.
 fn record(path: &Path, agents: u32, fan: u32, calls: u32, bytes: usize) {
@@ -56,26 +76,17 @@ struct Screen {
 }
 
 impl Screen {
-    fn open(path: &Path) -> Self {
+    fn new(feed: Feed) -> Self {
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         let host = Arc::new(Sessions::new(runtime.handle().clone(), None));
-        let app = App::new(host, Start::Feed(session::open(path).unwrap()), Options::default());
-        let mut screen = Self { app, buffer: Buffer::empty(Rect::new(0, 0, 200, 60)), _runtime: runtime };
-        while screen.app.title().contains("reading") {
-            screen.settle();
-        }
-        screen.settle();
-        screen.draw();
-        screen
+        let app = App::new(host, Start::Feed(feed), Options::default());
+        Self { app, buffer: Buffer::empty(Rect::new(0, 0, 200, 60)), _runtime: runtime }
     }
 
-    /// Finishes the work in hand, and returns its slices of time, during each of which keys would have waited.
-    fn settle(&mut self) -> Vec<Duration> {
-        let mut slices = Vec::new();
-        while self.app.poll(&mut Context::from_waker(Waker::noop())).is_ready() {
-            slices.push(median(1, || self.app.work(Instant::now() + Duration::from_millis(4))));
-        }
-        slices
+    fn open(path: &Path) -> Self {
+        let mut screen = Self::new(session::open(path).unwrap());
+        screen.press("");
+        screen
     }
 
     fn draw(&mut self) {
@@ -83,11 +94,42 @@ impl Screen {
         self.app.draw(&mut self.buffer, 0);
     }
 
-    fn press(&mut self, keys: &str) {
-        for key in keys.chars() {
-            self.app.input(Event::Key(if key == '\r' { KeyCode::Enter } else { KeyCode::Char(key) }.into()), 0);
+    fn is_reading(&self) -> bool {
+        let head: String = self.buffer.content.iter().take(3 * 200).map(|cell| cell.symbol()).collect();
+        head.to_lowercase().contains("reading")
+    }
+
+    /// Finishes all the work that the keys begin, and returns the longest that another key would have waited.
+    fn press(&mut self, keys: &str) -> Duration {
+        let mut longest = median(1, || {
+            for key in keys.chars() {
+                let code = match key {
+                    '\r' => KeyCode::Enter,
+                    '\x1b' => KeyCode::Esc,
+                    _ => KeyCode::Char(key),
+                };
+                self.app.input(Event::Key(code.into()), 0);
+            }
+            self.draw();
+        });
+        loop {
+            let mut has_worked = false;
+            while self.app.poll(&mut Context::from_waker(Waker::noop())).is_ready() {
+                longest = longest.max(median(1, || self.app.work(Instant::now() + Duration::from_millis(4))));
+                has_worked = true;
+            }
+            if !has_worked && !self.is_reading() {
+                return longest;
+            }
+            longest = longest.max(median(1, || self.draw()));
         }
-        self.draw();
+    }
+
+    /// The time to the end of the work, and the longest wait within it.
+    fn time(&mut self, keys: &str) -> [Duration; 2] {
+        let start = Instant::now();
+        let longest = self.press(keys);
+        [start.elapsed(), longest]
     }
 
     fn click_time_bar(&mut self, column: u16) {
@@ -97,97 +139,70 @@ impl Screen {
     }
 }
 
-fn report(what: &str, time: Duration) {
-    println!("{what:<68}{:>9.2} ms", time.as_secs_f64() * 1e3);
+fn report(what: &str, times: &[Duration]) {
+    let times: String = times.iter().map(|time| format!("{:>10.2}", time.as_secs_f64() * 1e3)).collect();
+    println!("{what:<60}{times}");
+}
+
+/// The median and the 95th percentile.
+fn spread(times: impl Iterator<Item = Duration>) -> [Duration; 2] {
+    let mut times: Vec<_> = times.collect();
+    times.sort();
+    [50, 95].map(|percent| times[times.len() * percent / 100])
 }
 
 pub fn run() {
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("bench.jsonl");
-    for (shape, agents, fan, calls) in
-        [("bushy", 50_000, 10, 1), ("wide", 50_000, u32::MAX, 1), ("long", 1, 1, 100_000)]
-    {
-        record(&path, agents, fan, calls, 40);
-        let mut screen = Screen::open(&path);
-        report(&format!("100,000 nodes, {shape}: unfold all"), median(1, || screen.press("z")));
-        report(&format!("100,000 nodes, {shape}: a frame after moving down"), median(301, || screen.press("j")));
-        report(&format!("100,000 nodes, {shape}: sort"), median(5, || screen.press(",")));
+    let [path, other] = ["a.jsonl", "b.jsonl"].map(|name| folder.path().join(name));
+    println!("Milliseconds: to the end of the work, and the longest wait for a key; or median and 95th percentile.");
+    for (shape, agents, fan, calls) in SHAPES {
+        for part in [100, 10, 1] {
+            let (agents, calls) = if agents > 1 { (agents / part, calls) } else { (agents, calls / part) };
+            println!("{shape}: {agents} agents with {calls} calls each");
+            record(&path, agents, fan, calls, 40);
+            record(&other, agents, fan, calls, 70);
+            browse(&path, &other);
+            grow(&path);
+        }
     }
-    record(&path, 10_000, 1, 1, 40);
-    let mut screen = Screen::open(&path);
-    screen.press("zG");
-    report("10,000 levels: a frame at the bottom", median(101, || screen.press("k")));
-
-    for (shape, agents, fan, calls) in
-        [("bushy", 24_000, 10, 10), ("wide", 100_000, u32::MAX, 2), ("long", 1, 1, 250_000)]
-    {
-        record(&path, agents, fan, calls, 40);
-        seek_and_search(&mut Screen::open(&path), shape);
+    for megabytes in [1, 10, 100] {
+        println!("a result of {megabytes} MB");
+        record(&other, 1, 1, 1, megabytes << 20);
+        let mut screen = Screen::open(&other);
+        report("  select it", &screen.time("G"));
+        report("  scroll, median", &spread((0..100).map(|_| screen.press("3j"))));
+        report("  go to its end", &screen.time("G"));
+        report("  search it", &screen.time("/nowhere\r"));
     }
-    report("first frame of the real binary: 1,000,000 events", first_frame(&[path.to_str().unwrap()]));
-
-    record(&path, 1, 1, 3, 10 << 20);
-    let mut screen = Screen::open(&path);
-    report("10 MB result: select it", median(1, || screen.press("G")));
-    report("10 MB result: a frame while scrolling", median(101, || screen.press("3j")));
-    report("10 MB result: go to its end", median(1, || screen.press("G")));
-    report("first frame of the real binary: demo", first_frame(&[]));
-    report("CPU time in 3 s of idling", launch(&[path.to_str().unwrap()], Some(Duration::from_secs(3))));
+    record(&path, 1, 1, 250_000, 40);
+    binary::run(folder.path(), &path);
 }
 
-fn seek_and_search(screen: &mut Screen, shape: &str) {
-    let (mut random, mut times) = (fastrand::Rng::with_seed(1), Vec::new());
-    times.extend((0..100).map(|_| median(1, || screen.click_time_bar(random.u16(4..190)))));
-    times.sort();
-    report(&format!("1,000,000 events, {shape}: seek and draw, median"), times[50]);
-    report(&format!("1,000,000 events, {shape}: seek and draw, 95th percentile"), times[95]);
-    screen.press("/nowhere\r");
-    let mut slices = screen.settle();
-    slices.sort();
-    report(&format!("1,000,000 events, {shape}: search all text"), slices.iter().sum());
-    report(&format!("1,000,000 events, {shape}: wait for a key meanwhile, 95th"), slices[slices.len() * 95 / 100]);
-}
-
-fn first_frame(file: &[&str]) -> Duration {
-    let mut times: Vec<_> = (0..21).map(|_| launch(file, None)).collect();
-    times.sort();
-    times[10]
-}
-
-/// Runs `bough open FILE`, or the demo. Returns the time to its first frame, or the CPU time used while `idle`.
-fn launch(file: &[&str], idle: Option<Duration>) -> Duration {
-    let (home, mut command) = (tempfile::tempdir().unwrap(), CommandBuilder::new(env!("CARGO_BIN_EXE_bough")));
-    command.arg(if file.is_empty() { "demo" } else { "open" });
-    command.args(file);
-    command.env_clear();
-    command.env("HOME", home.path());
-    let pty = native_pty_system().openpty(PtySize { rows: 60, cols: 200, ..PtySize::default() }).unwrap();
-    let launched = Instant::now();
-    let (mut child, mut output) = (pty.slave.spawn_command(command).unwrap(), pty.master.try_clone_reader().unwrap());
-    drop(pty.slave);
-    let (mut seen, mut bytes) = (Vec::new(), [0; 1 << 16]);
-    while !seen.windows(4).any(|word| word == b"quit") {
-        let len = output.read(&mut bytes).unwrap();
-        assert!(len > 0, "bough ended: {}", String::from_utf8_lossy(&seen));
-        seen.extend(&bytes[..len]);
+fn browse(path: &Path, other: &Path) {
+    let mut screen = Screen::new(session::open(path).unwrap());
+    report("  open", &screen.time(""));
+    for (action, before, keys) in ACTIONS {
+        before.replace("OTHER", other.to_str().unwrap()).split_inclusive('\r').for_each(|keys| _ = screen.press(keys));
+        report(&format!("  {action}"), &screen.time(keys));
     }
-    let pid = child.process_id().unwrap();
-    let used = idle.map_or(launched.elapsed(), |idle| {
-        thread::spawn(move || std::io::copy(&mut output, &mut std::io::sink()));
-        thread::sleep(Duration::from_secs(2));
-        let before = cpu_time(pid);
-        thread::sleep(idle);
-        cpu_time(pid).saturating_sub(before)
+    screen.press("\x1bG");
+    report("  move up, median", &spread((0..100).map(|_| screen.press("k"))));
+    let mut random = fastrand::Rng::with_seed(1);
+    report("  seek, median", &spread((0..100).map(|_| median(1, || screen.click_time_bar(random.u16(4..190))))));
+}
+
+/// The last events of a recording arrive live, or in a file that is followed, five before each key.
+fn grow(path: &Path) {
+    let (loaded, (send, updates)) = (session::load(path).unwrap(), unbounded_channel());
+    let (commands, _session) = unbounded_channel();
+    let (bodies, outputs) = (loaded.bodies.clone(), Outputs::default());
+    let mut screen = Screen::new(Feed { path: path.into(), updates, bodies, commands: Some(commands), outputs });
+    let (old, new) = loaded.tree.entries().split_at(loaded.tree.entries().len() - 300);
+    send.send(Update::Entries(old.to_vec())).unwrap();
+    screen.press("");
+    let times = new.chunks(5).map(|entries| {
+        send.send(Update::Entries(entries.to_vec())).unwrap();
+        screen.time("j")[0]
     });
-    let pid = rustix::process::Pid::from_raw(pid as i32).unwrap();
-    rustix::process::kill_process(pid, rustix::process::Signal::KILL).unwrap();
-    child.wait().unwrap();
-    used
-}
-
-/// Of all threads. Linux only.
-fn cpu_time(pid: u32) -> Duration {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-    let times = threads.filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
-    Duration::from_nanos(times.map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
+    report("  a key while it grows, median", &spread(times));
 }
