@@ -45,7 +45,7 @@ impl Printed {
             entry.event.write_line(&self.bodies.shown(entry.body), events);
         }
         let (body, is_warning) = (entry.body, matches!(&entry.event.kind, Kind::Note(note) if note.warning));
-        let row = self.tree.push(entry);
+        let row = self.tree.apply(entry);
         if is_warning {
             *progress += &format!("bough: {}\n", visible(&self.bodies.shown(body).text));
         } else if !style.quiet && self.tree.finished().is_none() {
@@ -83,6 +83,7 @@ pub fn print(feed: Feed, style: Style, give_up: impl Fn()) -> Printed {
             thread::sleep(PROGRESS_GAP);
         }
     }
+    printed.tree.settle();
     printed
 }
 

@@ -112,7 +112,8 @@ impl Recorder {
         Arc::new(FileBodies(self.file.clone()))
     }
 
-    /// Everything so far. Recording blocks while the guard lives.
+    /// Everything so far, but for the totals of subtrees, which wait for [`Self::finish`].
+    /// Recording blocks while the guard lives.
     pub fn tree(&self) -> MappedMutexGuard<'_, Tree> {
         MutexGuard::map(self.log.lock(), |log| &mut log.tree)
     }
@@ -157,6 +158,7 @@ impl Recorder {
     /// Fails if anything could not be written.
     pub fn finish(&self, status: Status, reason: &str) -> Result<()> {
         self.record(Event::new(Finished { status }), Body::text(reason));
+        self.tree().settle();
         _ = self.file.unlock();
         self.log.lock().failure.clone().map_or(Ok(()), |failure| Err(anyhow!(failure)))
     }
@@ -201,7 +203,7 @@ impl Recorder {
             BodyRef { offset: log.written + start as u64, len: (log.lines.len() - start) as u32, ..BodyRef::NONE };
         let line = log.echoes.place(&event, line, &body.text, || mark.is_some());
         let entry = Entry { event, body: if *body == Body::default() { BodyRef::NONE } else { line } };
-        log.tree.push(entry.clone());
+        log.tree.apply(entry.clone());
         log.entries.push(entry);
     }
 

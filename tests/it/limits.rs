@@ -2,7 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::{mock::USAGE, office::*, sandbox::assert_has};
+use crate::{
+    mock::USAGE,
+    office::*,
+    sandbox::{Sandbox, assert_has},
+};
 
 fn limited(limits: &str) -> Office {
     Office::with(&format!("{SCENARIO}[limits]\n{limits}"))
@@ -84,4 +88,14 @@ fn a_chain_of_five_hundred_runs_and_replays() {
     office.sandbox.run(&["run", "s.toml", "-q", "--deny", "depth:500", "--record", "run.jsonl"]).exits(0);
     assert_eq!(office.sandbox.summary("run.jsonl")["depth"], 500);
     office.assert_replays("run.jsonl", 0);
+}
+
+#[test]
+fn an_assertion_on_a_run_counts_its_whole_subtree() {
+    let (sandbox, demo) = (Sandbox::new(), ["demo", "--allow", "tool:book_hotel"]);
+    sandbox.run(&demo).exits(0);
+    let tokens = sandbox.summary("last")["tokens"].clone();
+    let total = tokens["input"].as_u64().unwrap() + tokens["output"].as_u64().unwrap();
+    let [reached, passed] = [total - 1, total].map(|tokens| format!("type:end depth:0 tokens:>{tokens}"));
+    sandbox.run(&[&demo[..], &["--expect", &reached, "--forbid", &passed]].concat()).exits(0);
 }
