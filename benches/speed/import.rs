@@ -1,4 +1,5 @@
 //! Each foreign format at two sizes: the time to the first progress, and `show --json` beside `jq` and the peer in `ZOE`.
+//! Then trees with very many children, whose time should grow in step with their number.
 
 use std::{
     env,
@@ -32,7 +33,28 @@ const FORMATS: [Format; 6] = [
     ("ADK", r#"{"appName":"bench","events":["#, adk, "{}]}"),
 ];
 
+const CHILDREN: [u64; 2] = [5000, 50_000];
+
+/// Writes a root with so many children, which all run at once.
+type Wide = (&'static str, fn(&Path, u64));
+
+const WIDE: [Wide; 3] = [("Claude Code", claude_children), ("Codex", codex_children), ("OTLP", otlp_children)];
+
 pub fn run() {
+    long_files();
+    println!("\n{:11}{:>9}{:>20}{:>6}", "", "children", "show ms", "MiB");
+    for ((name, write), children) in WIDE.into_iter().flat_map(|wide| CHILDREN.map(|children| (wide, children))) {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("bench.jsonl");
+        write(&path, children);
+        let tree = Loaded::read(&mut *import::open(&path).unwrap()).unwrap().tree;
+        assert_eq!(tree.runs().filter(|run| run.call().is_some()).count() as u64, children);
+        let ours = measure(env!("CARGO_BIN_EXE_bough").into(), &["show", "--json"], &path);
+        println!("{name:11}{children:9}{ours:>26}");
+    }
+}
+
+fn long_files() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("file.jsonl");
     println!("{:14}{:>6}{:>10}{:>10}{:>6}{:>10}{:>6}", "", "MB", "first ms", "show ms", "MiB", "peer ms", "MiB");
@@ -147,4 +169,41 @@ fn adk(n: u64, output: &str) -> Vec<u8> {
     let call = event("model", json!({"functionCall": {"id": id, "name": "read", "args": {"file": n}}}));
     let result = event("user", json!({"functionResponse": {"id": id, "name": "read", "response": {"result": output}}}));
     format!("{call},{result},").into()
+}
+
+fn claude_children(root: &Path, children: u64) {
+    let folder = root.with_extension("").join("subagents");
+    fs::create_dir_all(&folder).unwrap();
+    let line = |t, kind: &str, content: Value| json!({"type": kind, "sessionId": "bench", "timestamp": time(t), "message": {"id": t, "content": content}});
+    let call = |n: u64| {
+        let task = line(2 * children - n, "user", n.to_string().into());
+        fs::write(folder.join(format!("agent-{n}.jsonl")), lines([task])).unwrap();
+        line(n, "assistant", json!([{"type": "tool_use", "id": n, "name": "Task", "input": {"prompt": n.to_string()}}]))
+    };
+    fs::write(root, lines((0..children).map(call))).unwrap();
+}
+
+fn codex_children(root: &Path, children: u64) {
+    let line = |t, kind: &str, payload: Value| json!({"timestamp": time(t), "type": kind, "payload": payload});
+    let call = |n: u64| {
+        let (id, arguments) = (n.to_string(), json!({"task_name": n.to_string()}).to_string());
+        let meta = json!({"id": id, "thread_source": "subagent", "parent_thread_id": "root", "agent_path": id});
+        fs::write(root.with_file_name(format!("{n}.jsonl")), lines([line(children, "session_meta", meta)])).unwrap();
+        let call = json!({"type": "function_call", "name": "spawn_agent", "call_id": id, "arguments": arguments});
+        line(n, "response_item", call)
+    };
+    let meta = line(0, "session_meta", json!({"id": "root"}));
+    fs::write(root, lines([meta].into_iter().chain((0..children).map(call)))).unwrap();
+}
+
+/// Each agent is a sibling of the tool span that ran it.
+fn otlp_children(root: &Path, children: u64) {
+    let span = |id: u64, operation: &str, name: &str| {
+        json!({"traceId": "1", "spanId": id, "parentSpanId": u64::from(id > 1), "name": name,
+            "startTimeUnixNano": id / 2 * 1_000_000_000, "endTimeUnixNano": 1_u64 << 60,
+            "attributes": {"gen_ai.operation.name": operation}})
+    };
+    let pair = |n| [span(2 * n, "execute_tool", "ask_scout"), span(2 * n + 1, "invoke_agent", "Scout")];
+    let spans: Vec<_> = (1..=children).flat_map(pair).chain([span(1, "invoke_agent", "manager")]).collect();
+    fs::write(root, lines([json!({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]})])).unwrap();
 }
