@@ -1,6 +1,7 @@
-//! Readable text from the shapes of content that the formats share.
+//! Text and usage from the shapes of content that the formats share.
 
 use super::read::Raw;
+use crate::event::Usage;
 
 /// A string, or a list of blocks with a word for each one that is not text.
 pub fn text(content: Raw) -> String {
@@ -35,9 +36,16 @@ pub fn tagged<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
     Some(rest.split_once(&format!("</{tag}>"))?.0)
 }
 
-/// The values on the lines of a stretch of JSON lines.
-pub fn lines(stretch: Raw<'_>) -> impl Iterator<Item = Raw<'_>> {
-    stretch.0.split(|&byte| byte == b'\n').map(Raw)
+/// From counts in the order of [`Usage`]'s fields. Unknown if there is none.
+pub fn usage(counts: [Raw; 5]) -> Option<Usage> {
+    let counts = counts.map(Raw::count);
+    let [input, output, cache_read, cache_write, reasoning] = counts.map(Option::unwrap_or_default);
+    counts.iter().any(Option::is_some).then_some(Usage { input, output, cache_read, cache_write, reasoning })
+}
+
+/// Anthropic leaves cached tokens out of its count of the prompt.
+pub fn with_cache(usage: Usage) -> Usage {
+    Usage { input: usage.input.saturating_add(usage.cache_read).saturating_add(usage.cache_write), ..usage }
 }
 
 /// The last part of a path that may be from another system.

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use memchr::memmem;
+use rustc_hash::FxHashSet;
 
 use super::{
     otel::Encoding,
-    read::{Flaw, Scanner, Window},
+    read::{Flaw, Scanner, Window, lines},
 };
 
 /// How far to look for a telling key, which may follow a pasted image or a large state.
@@ -68,16 +69,20 @@ impl Format {
 
     /// Goes by the outermost keys of the first objects.
     fn of_json(head: &[u8]) -> Result<Self, Flaw> {
-        let starts = memchr::memchr_iter(b'\n', head).map(|at| at + 1).filter(|&at| head.get(at) == Some(&b'{'));
         let mut flaw = Flaw::Broken;
-        for start in std::iter::once(0).chain(starts).take(MOST_LINES) {
-            let (rest, mut found, mut keys) = (&head[start..], None, Vec::new());
+        for (line, start) in std::iter::once(0).chain(lines::starts(head)).enumerate() {
+            if line == MOST_LINES {
+                return Err(Flaw::Broken);
+            }
+            // Only the first object may be a document, whose lines can begin with anything.
+            let end = lines::starts(&head[start..]).next().filter(|_| start > 0).map_or(head.len(), |len| start + len);
+            let (rest, mut found, mut keys) = (&head[start..end], None, FxHashSet::default());
             let mut scanner = Scanner::new(rest);
             let is_list = scanner.peek() == Ok(b'[') && scanner.take().is_ok();
             let is_object = scanner.peek() == Ok(b'{');
             let scan = scanner.object(|scanner, key| {
-                keys.push(key);
-                found = Self::told_by(&keys, &rest[scanner.position()..]);
+                keys.insert(key);
+                found = Self::told_by(key, &keys, &rest[scanner.position()..]);
                 if found.is_some() { Err(Flaw::Broken) } else { scanner.skip() }
             });
             match found {
@@ -89,10 +94,10 @@ impl Format {
         Err(flaw)
     }
 
-    fn told_by(keys: &[&[u8]], rest: &[u8]) -> Option<Self> {
-        let has = |key: &str| keys.contains(&key.as_bytes());
+    fn told_by(key: &[u8], keys: &FxHashSet<&[u8]>, rest: &[u8]) -> Option<Self> {
+        let has = |key: &str| keys.contains(key.as_bytes());
         let holds = |words: &[&str]| words.iter().any(|word| memmem::find(rest, word.as_bytes()).is_some());
-        Some(match *keys.last()? {
+        Some(match key {
             b"resourceSpans" | b"resource_spans" | b"traceID" => Self::Otel(Encoding::Document),
             b"batches" | b"data" | b"trace" | b"result" | b"spans"
                 if holds(&["\"spanId\"", "\"spanID\"", "\"span_id\""])

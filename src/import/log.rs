@@ -30,7 +30,7 @@ struct Run {
     start: Slot,
     clock: Micros,
     turns: u32,
-    is_open: bool,
+    ended: Option<Status>,
 }
 
 /// A place among a run's events, which can be taken before it is known what goes there.
@@ -121,7 +121,7 @@ impl Log {
     pub fn start(&mut self, t: Micros, start: Start, task: Text) -> RunId {
         let (run, t) = (self.runs.len() as RunId + 1, t.max(self.cause(start.link)));
         let slot = self.slot_at(run, t);
-        self.runs.push(Run { start: slot, clock: t, turns: 0, is_open: !start.missing });
+        self.runs.push(Run { start: slot, clock: t, turns: 0, ended: start.missing.then_some(Status::Missing) });
         self.put(slot, None, Start { hash: task.hash, ..start }, task.body);
         run
     }
@@ -145,7 +145,7 @@ impl Log {
 
     pub fn message(&mut self, run: RunId, t: Micros, body: BodyRef) {
         let state = self.run(run);
-        let message = Message { turn: state.turns, follow_up: !std::mem::replace(&mut state.is_open, true) };
+        let message = Message { turn: state.turns, follow_up: state.ended.take().is_some() };
         self.push(run, t, None, message, body);
     }
 
@@ -158,20 +158,27 @@ impl Log {
         self.push(run, t, None, Note { error: true, warning: false }, body);
     }
 
-    /// Ends a run, unless it has ended.
+    /// Ends a run, unless it has ended. Success is mostly inferred from its last words, so any other end overrules it.
     pub fn end(&mut self, run: RunId, t: Micros, status: Status, body: BodyRef) {
         let slot = self.slot(run, t);
         self.end_in(slot, status, body);
     }
 
     pub fn end_in(&mut self, slot: Slot, status: Status, body: BodyRef) {
-        if std::mem::take(&mut self.run(slot.run).is_open) {
+        let ended = &mut self.run(slot.run).ended;
+        if ended.is_none_or(|ended| ended == Status::Done && status != ended) {
+            *ended = Some(status);
             self.put(slot, None, End { status }, body);
         }
     }
 
-    /// An id for a response that has no request.
-    pub fn request_id(&mut self) -> RequestId {
+    /// Tokens that belong to no model call.
+    pub fn spend(&mut self, run: RunId, t: Micros, model: Option<&str>, response: Response) {
+        let (request, slot) = (self.request_id(), self.slot(run, t));
+        self.response(slot, model, Response { request, ..response }, BodyRef::NONE);
+    }
+
+    fn request_id(&mut self) -> RequestId {
         self.requests += 1;
         self.requests
     }
@@ -179,7 +186,7 @@ impl Log {
     pub fn request(&mut self, slot: Slot, model: Option<Name>, body: BodyRef) -> RequestId {
         let (request, run) = (self.request_id(), self.run(slot.run));
         let (model, turn) = (model.unwrap_or_else(|| "unknown".into()), run.turns);
-        (run.turns, run.is_open) = (turn + 1, true);
+        (run.turns, run.ended) = (turn + 1, None);
         self.put(slot, None, Request { request, model, turn, ..Request::default() }, body);
         request
     }

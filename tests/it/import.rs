@@ -10,10 +10,11 @@ use std::{
     fmt::Write,
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use bough::{
-    event::{Body, Kind},
+    event::{Bodies, Body, BodyRef, Kind},
     feed::{Progress, Reader},
     import,
     tree::{Loaded, Tree},
@@ -31,9 +32,20 @@ fn load(path: impl AsRef<Path>) -> Loaded {
 }
 
 fn load_text(text: impl AsRef<[u8]>) -> Loaded {
+    /// Keeps the file for as long as its bodies can be read.
+    struct Kept {
+        bodies: Arc<dyn Bodies>,
+        _folder: TempDir,
+    }
+    impl Bodies for Kept {
+        fn read(&self, at: BodyRef) -> anyhow::Result<Body> {
+            self.bodies.read(at)
+        }
+    }
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("file"), text).unwrap();
-    load(folder.path().join("file"))
+    let loaded = load(folder.path().join("file"));
+    Loaded { bodies: Arc::new(Kept { bodies: loaded.bodies, _folder: folder }), ..loaded }
 }
 
 /// A line for each run: its id, link, status, counts of model calls, tool calls and errors, task and answer.
@@ -170,7 +182,9 @@ fn the_picker_lists_this_projects_sessions_only() {
 
 #[test]
 fn a_file_of_no_known_format_gets_the_list_of_formats() {
-    let files: [(&[u8], &str); 5] = [
+    let vocabulary = format!("{{{}\"end\":0}}", (0..200_000).map(|n| format!("\"{n}\":0,")).collect::<String>());
+    let files: [(&[u8], &str); 6] = [
+        (vocabulary.as_bytes(), "no known format"),
         (b"", "is empty"),
         (b"name,city\n", "no known format"),
         (br#"{"data": {"spans": 3}, "events": [1]}"#, "no known format"),

@@ -3,7 +3,7 @@
 use crate::{
     event::{Body, BodyRef, Micros, Name, Usage},
     import::{
-        content::append,
+        content::{self, append},
         read::{Part, Place, Raw, Scan, Scanner, Text},
     },
 };
@@ -98,7 +98,7 @@ impl Fields<'_> {
             model: self.model.name(),
             is_model_call: role.word() == b"model" && self.finish.or(self.usage).is_set(),
             is_cut_off: self.finish.word() == b"MAX_TOKENS",
-            usage: self.usage.set().map(usage),
+            usage: usage(self.usage),
             error: self.error_code.set().map(|_| (error.text().into_owned(), place.body(error, Part::Note))),
             ..Happening::default()
         };
@@ -140,16 +140,15 @@ fn micros(time: f64) -> Micros {
     (time * if time < 1e11 { 1e6 } else { 1e3 }) as Micros
 }
 
-fn usage(counts: Raw) -> Usage {
-    let count = |camel, snake| either(counts, camel, snake).count().unwrap_or_default();
-    let reasoning = count("thoughtsTokenCount", "thoughts_token_count");
-    Usage {
-        input: count("promptTokenCount", "prompt_token_count"),
-        output: count("candidatesTokenCount", "candidates_token_count").saturating_add(reasoning),
-        cache_read: count("cachedContentTokenCount", "cached_content_token_count"),
-        cache_write: 0,
-        reasoning,
-    }
+fn usage(counts: Raw) -> Option<Usage> {
+    let usage = content::usage([
+        either(counts, "promptTokenCount", "prompt_token_count"),
+        either(counts, "candidatesTokenCount", "candidates_token_count"),
+        either(counts, "cachedContentTokenCount", "cached_content_token_count"),
+        Raw::default(),
+        either(counts, "thoughtsTokenCount", "thoughts_token_count"),
+    ])?;
+    Some(Usage { output: usage.output.saturating_add(usage.reasoning), ..usage })
 }
 
 pub fn decode(value: Raw, part: Part) -> Body {

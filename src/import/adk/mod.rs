@@ -117,6 +117,10 @@ impl Session {
             let stop = if is_cut_off { Stop::Length } else { error.as_ref().map_or(Stop::End, |_| Stop::Broken) };
             log.close(&exchange, Response { stop, error, usage, ..Response::default() });
         } else {
+            // A response that was blocked, or spent all its tokens on thought, has no content and is still paid for.
+            if usage.is_some() {
+                log.spend(run, t, happening.model.as_deref(), Response { usage, ..Response::default() });
+            }
             (words.body != BodyRef::NONE).then(|| log.note(run, t, words.body));
             reason.into_iter().for_each(|reason| log.error(run, t, reason));
         }

@@ -4,7 +4,7 @@ use crate::{
     event::Body,
     import::{
         content::{self, append, tagged},
-        read::{Part, Raw},
+        read::{Part, Raw, lines},
     },
 };
 
@@ -18,9 +18,9 @@ pub fn decode(value: Raw, part: Part) -> Body {
 }
 
 /// The text and reasoning on those lines that belong to the same response as the first.
-fn reply(lines: Raw) -> Body {
+fn reply(stretch: Raw) -> Body {
     let (mut body, mut first) = (Body::default(), None);
-    for line in content::lines(lines) {
+    for line in lines::values(stretch.0) {
         let [id, content] = line.get("message").fields(["id", "content"]);
         if *first.get_or_insert(id.0) != id.0 {
             continue;

@@ -3,7 +3,7 @@
 //! The call's result names its agent, but only when the agent is done. Until then the link comes from the agent's
 //! `.meta.json`, else from its prompt, else from a guess.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 use rustc_hash::FxHashMap;
 
@@ -26,8 +26,8 @@ pub struct Family {
     by_id: FxHashMap<Name, ThreadId>,
     delegations: FxHashMap<CallId, Delegation>,
     by_tool_use: FxHashMap<Hash, CallId>,
-    /// The hash of the prompt of each delegation that has neither a child nor a result.
-    unclaimed: BTreeMap<CallId, Hash>,
+    /// The delegations that have neither a child nor a result, under the hash of their prompt and again under none.
+    unclaimed: BTreeSet<(Option<Hash>, CallId)>,
     /// Threads that started before the `tool_use` that they name.
     early: FxHashMap<Hash, ThreadId>,
     /// Threads that a result has named, and that have not started.
@@ -116,10 +116,10 @@ impl Family {
                 None => drop(self.early.insert(id, thread)),
             }
         }
-        let is_silent = prompt.body == BodyRef::NONE;
-        let mut fitting = self.unclaimed.iter().filter(|(_, asked)| is_silent || **asked == prompt.hash);
-        if let Some((&call, _)) = fitting.next() {
-            return Link { guess: is_silent || fitting.next().is_some(), ..log.link_to(call) };
+        let asked = (prompt.body != BodyRef::NONE).then_some(prompt.hash);
+        let mut fitting = self.unclaimed.range((asked, 0)..=(asked, CallId::MAX));
+        if let Some(&(_, call)) = fitting.next() {
+            return Link { guess: asked.is_none() || fitting.next().is_some(), ..log.link_to(call) };
         }
         let parent = meta.parent.as_ref().and_then(|id| self.started(self.find(id)?));
         Link { parent: parent.unwrap_or_else(|| self.start(ROOT, t, Text::default(), log)), ..Link::default() }
@@ -131,8 +131,15 @@ impl Family {
             delegation.child.take_if(|child| *child == thread);
         }
         if let Some(call) = link.call {
-            self.unclaimed.remove(&call);
+            self.withdraw(call);
             self.delegations.entry(call).and_modify(|delegation| delegation.child = Some(thread));
+        }
+    }
+
+    fn withdraw(&mut self, call: CallId) {
+        if let Some(Delegation { task, .. }) = self.delegations.get(&call) {
+            self.unclaimed.remove(&(None, call));
+            self.unclaimed.remove(&(Some(task.prompt.hash), call));
         }
     }
 
@@ -150,7 +157,7 @@ impl Family {
 
     pub fn delegate(&mut self, call: CallId, tool_use: Hash, task: Task, log: &mut Log) {
         self.by_tool_use.insert(tool_use, call);
-        self.unclaimed.insert(call, task.prompt.hash);
+        self.unclaimed.extend([(None, call), (Some(task.prompt.hash), call)]);
         self.delegations.insert(call, Delegation { task, child: None });
         if let Some(thread) = self.early.remove(&tool_use) {
             self.confirm(thread, call, log);
@@ -159,7 +166,7 @@ impl Family {
 
     /// Takes note of a call's result, which may name an agent. Returns the thread that did the work.
     pub fn settle(&mut self, call: CallId, agent: Option<&Name>, log: &mut Log) -> Option<ThreadId> {
-        self.unclaimed.remove(&call);
+        self.withdraw(call);
         let claimant = self.delegations.get(&call).map(|delegation| delegation.child);
         let named = agent.and_then(|id| if claimant.is_some() { Some(self.thread(id, None)) } else { self.find(id) });
         let Some(thread) = named.filter(|&thread| thread != ROOT) else { return claimant.flatten() };

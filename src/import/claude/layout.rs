@@ -34,7 +34,7 @@ struct Head {
 impl Head {
     fn of(path: &Path) -> Result<Option<Self>> {
         lines::first(path, |line| {
-            let [message, session, folder] = line.fields(["message", "sessionId", "cwd"]).ok()?;
+            let [message, session, folder] = line.fields(["message", "sessionId", "cwd"]);
             message.0.starts_with(b"{").then(|| Self { session: session.name(), folder: folder.name() })
         })
     }

@@ -4,20 +4,24 @@ use super::{family::ThreadId, replies::Ending};
 use crate::{
     event::{BodyRef, Hash, Micros, Name, Status, Usage},
     import::{
-        content::tagged,
+        content::{self, tagged},
         read::{Part, Place, Raw, Scan, Scanner, Text},
     },
 };
 
 pub struct Line {
     pub uuid: Hash,
-    pub parent: Option<Hash>,
-    pub is_sidechain: bool,
-    pub agent: Option<Name>,
-    /// The uuid of a line that begins an inline sub-agent.
-    pub chain: Option<Name>,
-    pub results: Vec<ToolResult>,
+    pub inline: Option<Inline>,
     pub said: Said,
+}
+
+/// What ties a sub-agent's line in the session's own file to its thread.
+#[derive(Clone)]
+pub enum Inline {
+    /// The agent's id, or else the uuid of its first line.
+    Of(Name),
+    /// The uuid of the line before.
+    After(Hash),
 }
 
 pub enum Said {
@@ -34,6 +38,7 @@ pub enum Said {
         body: BodyRef,
     },
     Reply(Reply),
+    Result(ToolResult),
 }
 
 /// One line of a response.
@@ -129,7 +134,8 @@ struct Block<'a> {
     is_error: Raw<'a>,
 }
 
-pub fn parse(scanner: &mut Scanner, place: Place) -> Scan<(Micros, Line)> {
+/// Adds a line for each result, and then one for whatever else is said.
+pub fn parse(scanner: &mut Scanner, place: Place, lines: &mut Vec<(Micros, Line)>) -> Scan {
     let mut f = Fields::default();
     let whole = scanner.whole(|scanner| {
         scanner.object(|scanner, key| match key {
@@ -149,17 +155,15 @@ pub fn parse(scanner: &mut Scanner, place: Place) -> Scan<(Micros, Line)> {
             _ => scanner.skip(),
         })
     })?;
-    let (is_sidechain, parent) = (f.is_sidechain.is_true(), f.parent.set().map(|parent| Hash::of(parent.0)));
-    let line = Line {
-        uuid: f.uuid.set().map(|uuid| Hash::of(uuid.0)).unwrap_or_default(),
-        parent,
-        is_sidechain,
-        agent: f.agent.name(),
-        chain: if is_sidechain && parent.is_none() { f.uuid.name() } else { None },
-        results: f.results(place),
-        said: f.said(whole, place),
-    };
-    Ok((f.time.time(), line))
+    let (t, uuid) = (f.time.time(), f.uuid.set().map(|uuid| Hash::of(uuid.0)).unwrap_or_default());
+    let inline = (place.file == 0 && f.is_sidechain.is_true()).then(|| f.inline());
+    let (before, line) = (lines.len(), |said| (t, Line { uuid, inline: inline.clone(), said }));
+    lines.extend(f.message.of_kind(b"tool_result").map(|block| line(Said::Result(f.result(block, place)))));
+    match f.said(whole, place) {
+        Said::Nothing if lines.len() > before => {}
+        said => lines.push(line(said)),
+    }
+    Ok(())
 }
 
 impl<'a> Message<'a> {
@@ -185,11 +189,8 @@ impl<'a> Message<'a> {
             "cache_creation_input_tokens",
             "cache_creation",
         ];
-        let [counts @ .., lifetimes] = scanner.fields(names)?;
-        let [fresh, output, cache_read, cache_write] = counts.map(|count| count.count().unwrap_or_default());
-        let input = fresh.saturating_add(cache_read).saturating_add(cache_write);
-        let usage = Usage { input, output, cache_read, cache_write, reasoning: 0 };
-        self.usage = counts.into_iter().any(Raw::is_set).then_some(usage);
+        let [fresh, output, read, written, lifetimes] = scanner.fields(names)?;
+        self.usage = content::usage([fresh, output, read, written, Raw::default()]).map(content::with_cache);
         self.kept_an_hour = lifetimes.get("ephemeral_1h_input_tokens").count().unwrap_or_default();
         Ok(())
     }
@@ -213,16 +214,20 @@ fn block<'a>(scanner: &mut Scanner<'a>) -> Scan<Block<'a>> {
 }
 
 impl Fields<'_> {
-    fn results(&self, place: Place) -> Vec<ToolResult> {
+    fn inline(&self) -> Inline {
+        let id = self.agent.name().or_else(|| if self.parent.is_set() { None } else { self.uuid.name() });
+        id.map_or_else(|| Inline::After(Hash::of(self.parent.0)), Inline::Of)
+    }
+
+    fn result(&self, block: &Block, place: Place) -> ToolResult {
         let [agent, status] = self.outcome;
-        let result = |block: &Block| ToolResult {
+        ToolResult {
             id: Hash::of(&*block.id.text()),
             text: place.text(block.value, Part::Result),
             is_error: block.is_error.is_true(),
             agent: agent.name(),
             is_background: status.word() == b"async_launched",
-        };
-        self.message.of_kind(b"tool_result").map(result).collect()
+        }
     }
 
     fn said(&self, whole: Raw, place: Place) -> Said {

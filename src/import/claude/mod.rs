@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::{
     family::{Family, ThreadId},
     layout::Layout,
-    line::{Line, Said, ToolResult, ToolUse},
+    line::{Inline, Line, Said, ToolResult, ToolUse},
     replies::Replies,
 };
 use super::{
@@ -48,15 +48,15 @@ struct State {
     last_chain: Option<ThreadId>,
     /// By thread and `tool_use` id. `None` once a call has its result.
     calls: FxHashMap<Hash, Option<CallId>>,
-    /// The uuids of prompts, which resumed sessions and forked agents repeat.
-    prompts: FxHashSet<Hash>,
+    /// The uuids of prompts and notices, which resumed sessions and forked agents repeat.
+    heard: FxHashSet<Hash>,
 }
 
 impl Transcript for Session {
     type Line = Line;
 
     fn parse(scanner: &mut Scanner, place: Place, lines: &mut Vec<(Micros, Line)>) -> Scan {
-        line::parse(scanner, place).map(|line| lines.push(line))
+        line::parse(scanner, place, lines)
     }
 
     fn discover(&mut self) -> Result<Vec<PathBuf>> {
@@ -66,13 +66,13 @@ impl Transcript for Session {
     }
 
     fn apply(&mut self, file: usize, t: Micros, line: Line, log: &mut Log) {
-        let is_inline = file == 0 && line.is_sidechain && !self.layout.is_orphan;
-        let thread = if is_inline { self.state.chain(&line) } else { Some(self.state.threads[file]) };
-        let Some(thread) = thread else { return };
-        for result in line.results {
-            self.state.result(thread, t, result, log);
+        let thread = match line.inline.filter(|_| !self.layout.is_orphan) {
+            Some(inline) => self.state.chain(line.uuid, &inline),
+            None => Some(self.state.threads[file]),
+        };
+        if let Some(thread) = thread {
+            self.state.hear(thread, t, line.uuid, line.said, log);
         }
-        self.state.hear(thread, t, line.uuid, line.said, log);
     }
 
     fn pause(&mut self, file: usize, pause: Pause, log: &mut Log) {
@@ -87,14 +87,13 @@ impl Transcript for Session {
 
 impl State {
     /// The thread of a sub-agent's line in the session's own file.
-    fn chain(&mut self, line: &Line) -> Option<ThreadId> {
-        let thread = match (&line.agent, line.parent) {
-            (Some(agent), _) => self.family.thread(agent, None),
+    fn chain(&mut self, uuid: Hash, inline: &Inline) -> Option<ThreadId> {
+        let thread = match inline {
+            Inline::Of(id) => self.family.thread(id, None),
             // A chain is broken where a line was damaged.
-            (None, Some(parent)) => self.chains.get(&parent).copied().or(self.last_chain)?,
-            (None, None) => self.family.thread(line.chain.as_ref()?, None),
+            Inline::After(parent) => self.chains.get(parent).copied().or(self.last_chain)?,
         };
-        self.chains.insert(line.uuid, thread);
+        self.chains.insert(uuid, thread);
         self.last_chain = Some(thread);
         Some(thread)
     }
@@ -102,7 +101,14 @@ impl State {
     fn hear(&mut self, thread: ThreadId, t: Micros, uuid: Hash, said: Said, log: &mut Log) {
         match said {
             Said::Nothing => {}
-            Said::Prompt(_) if uuid != Hash::default() && !self.prompts.insert(uuid) => {}
+            Said::Result(result) => self.result(thread, t, result, log),
+            Said::Reply(reply) if self.replies.is_copy(thread, &reply, log) => {}
+            Said::Reply(reply) => {
+                let run = self.family.start(thread, t, Text::default(), log);
+                self.replies.add(thread, run, t, &reply, log);
+                reply.calls.into_iter().for_each(|call| self.call(thread, run, t, call, log));
+            }
+            _ if uuid != Hash::default() && !self.heard.insert(uuid) => {}
             Said::Prompt(text) => {
                 self.replies.close(thread, log);
                 match self.family.started(thread) {
@@ -113,7 +119,7 @@ impl State {
             Said::Aside(body) => self.family.note(thread, t, body, log),
             Said::Interruption(body) => self.stop(thread, t, Status::Cancelled, body, log),
             Said::Failure(body) => {
-                self.replies.close(thread, log);
+                self.replies.cut(thread, log);
                 let run = self.family.start(thread, t, Text::default(), log);
                 log.error(run, t, body);
                 log.end(run, t, Status::Failed, body);
@@ -124,12 +130,6 @@ impl State {
                 }
                 self.replies.close(thread, log);
                 self.family.note(thread, t, body, log);
-            }
-            Said::Reply(reply) if self.replies.is_copy(thread, &reply, log) => {}
-            Said::Reply(reply) => {
-                let run = self.family.start(thread, t, Text::default(), log);
-                self.replies.add(thread, run, t, &reply, log);
-                reply.calls.into_iter().for_each(|call| self.call(thread, run, t, call, log));
             }
         }
     }
@@ -147,7 +147,11 @@ impl State {
 
     /// Ends a thread that did not end with an answer of its own.
     fn stop(&mut self, thread: ThreadId, t: Micros, status: Status, body: BodyRef, log: &mut Log) {
-        self.replies.close(thread, log);
+        if status == Status::Done {
+            self.replies.close(thread, log)
+        } else {
+            self.replies.cut(thread, log)
+        }
         if let Some(run) = self.family.started(thread) {
             log.end(run, t, status, Part::Answer.of(body));
         }

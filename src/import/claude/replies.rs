@@ -108,6 +108,12 @@ impl Replies {
         threads.into_iter().for_each(|thread| self.close(thread, log));
     }
 
+    /// Closes a response that something stopped, so that its text is no answer.
+    pub fn cut(&mut self, thread: ThreadId, log: &mut Log) {
+        self.open.entry(thread).and_modify(|open| open.has_text = false);
+        self.close(thread, log);
+    }
+
     /// A response without calls is the thread's answer.
     pub fn close(&mut self, thread: ThreadId, log: &mut Log) {
         let Some(open) = self.open.remove(&thread) else { return };

@@ -4,7 +4,7 @@ use crate::{
     event::Body,
     import::{
         content::{self, append},
-        read::{Part, Raw},
+        read::{Part, Raw, lines},
     },
 };
 
@@ -27,9 +27,9 @@ fn payload(message: String) -> String {
 }
 
 /// The model's messages and reasoning on some lines.
-fn reply(lines: Raw) -> Body {
+fn reply(stretch: Raw) -> Body {
     let mut body = Body::default();
-    for line in content::lines(lines) {
+    for line in lines::values(stretch.0) {
         let [kind, role, content, summary] = line.get("payload").fields(["type", "role", "content", "summary"]);
         match (kind.word(), role.word()) {
             (b"message", b"assistant") => append(&mut body.text, &content::text(content)),

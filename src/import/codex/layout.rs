@@ -32,7 +32,7 @@ pub struct Meta {
 impl Meta {
     fn of(path: &Path) -> Result<Option<Self>> {
         lines::first(path, |line| {
-            let [kind, meta] = line.fields(["type", "payload"]).ok()?;
+            let [kind, meta] = line.fields(["type", "payload"]);
             (kind.word() == b"session_meta").then_some(())?;
             let [id, source, thread_source, forked_from, folder, first] = meta.fields([
                 "id",

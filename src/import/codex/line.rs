@@ -8,7 +8,10 @@ use rustc_hash::FxHashSet;
 
 use crate::{
     event::{BodyRef, Hash, Micros, Name, Usage},
-    import::read::{Part, Place, Raw, Scan, Scanner, Stamp, Text, lines::Lines},
+    import::{
+        content,
+        read::{Part, Place, Raw, Scan, Scanner, Stamp, Text, lines::Lines},
+    },
 };
 
 /// How the user messages begin that Codex itself writes.
@@ -59,6 +62,8 @@ pub enum Said {
     },
     Error(BodyRef),
     Complete(BodyRef),
+    /// A turn ended with this error.
+    Broke(BodyRef),
     Aborted(BodyRef),
 }
 
@@ -85,6 +90,7 @@ struct Payload<'a> {
     exit_code: Raw<'a>,
     child: Raw<'a>,
     summary: Raw<'a>,
+    error: Raw<'a>,
     /// Whatever is its main content.
     value: Raw<'a>,
 }
@@ -104,7 +110,7 @@ pub fn parse(scanner: &mut Scanner, place: Place) -> Scan<(Micros, Line)> {
         b"turn_context" => fields.name.name().map(Said::Model),
         b"response_item" => fields.item(whole, place),
         b"event_msg" => fields.event(payload, place),
-        b"compacted" => fields.value.name().map(|_| Said::Aside(place.body(fields.value, Part::Note))),
+        b"compacted" => (!fields.value.word().is_empty()).then(|| Said::Aside(place.body(fields.value, Part::Note))),
         _ => None,
     };
     let fingerprint = match &said {
@@ -134,6 +140,7 @@ impl<'a> Payload<'a> {
             b"phase" => scanner.put(&mut self.phase),
             b"exit_code" => scanner.put(&mut self.exit_code),
             b"new_thread_id" | b"agent_thread_id" => scanner.put(&mut self.child),
+            b"error" => scanner.put(&mut self.error),
             b"summary" => scanner.put(&mut self.summary),
             b"content"
             | b"message"
@@ -234,6 +241,9 @@ impl<'a> Payload<'a> {
                 Said::Failed { id: self.key(), body: place.body(payload, Part::Note) }
             }
             b"error" => Said::Error(body),
+            b"task_complete" | b"turn_complete" if self.error.is_set() => {
+                Said::Broke(place.body(self.error.get("message").or(self.error), Part::Note))
+            }
             b"task_complete" | b"turn_complete" => Said::Complete(body),
             b"turn_aborted" => Said::Aborted(body),
             _ => return None,
@@ -244,9 +254,7 @@ impl<'a> Payload<'a> {
 fn usage(counts: Raw) -> Option<Usage> {
     let names =
         ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens", "reasoning_output_tokens"];
-    let [input, output, cache_read, cache_write, reasoning] =
-        counts.set()?.fields(names).map(|n| n.count().unwrap_or(0));
-    Some(Usage { input, output, cache_read, cache_write, reasoning })
+    content::usage(counts.fields(names))
 }
 
 fn digest(usage: Option<Usage>) -> Hash {

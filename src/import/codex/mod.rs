@@ -37,7 +37,7 @@ struct Session {
     threads: Vec<Thread>,
     by_id: FxHashMap<Name, usize>,
     /// Children that a parent has named, and that have not started.
-    spawns: Vec<(Name, Spawn)>,
+    spawns: FxHashMap<Name, Spawn>,
     /// Those that were shown as missing, in case their files appear.
     missing: FxHashMap<Name, RunId>,
 }
@@ -73,7 +73,7 @@ impl Transcript for Session {
         if let Some((id, spawn)) = self.threads[file].hear(run, t, said, is_first, log) {
             match self.by_id.get(&id).and_then(|&child| self.threads[child].run) {
                 Some(child) => log.relink(child, log.link_to(spawn.call)),
-                None => self.spawns.push((id, spawn)),
+                None => drop(self.spawns.insert(id, spawn)),
             }
         }
     }
@@ -90,7 +90,12 @@ impl Transcript for Session {
         if pause == Pause::Brief {
             return;
         }
-        for (id, Spawn { call, name, task, .. }) in std::mem::take(&mut self.spawns) {
+        for thread in &mut self.threads {
+            thread.run.into_iter().for_each(|run| thread.rest(run, log));
+        }
+        let mut spawns: Vec<_> = std::mem::take(&mut self.spawns).into_iter().collect();
+        spawns.sort_unstable_by_key(|(_, spawn)| spawn.call);
+        for (id, Spawn { call, name, task }) in spawns {
             let (agent, link) = (name.unwrap_or_else(|| "agent".into()), Some(log.link_to(call)));
             let start = Start { agent, link, source_id: Some(id.to_string()), missing: true, ..Start::default() };
             self.missing.insert(id, log.start(0, start, task));
@@ -120,7 +125,7 @@ impl Session {
     fn begin(&mut self, file: usize, t: Micros, task: Text, log: &mut Log) -> RunId {
         let Meta { id, role, path_name, nickname, .. } = self.threads[file].meta.clone();
         let parent = self.parent(file).map(|parent| &mut self.threads[parent]);
-        let named = self.spawns.iter().position(|(child, _)| *child == id).map(|at| self.spawns.remove(at).1);
+        let named = self.spawns.remove(&id);
         let (above, is_root) = (parent.as_ref().and_then(|parent| parent.run), parent.is_none());
         let spawn = named.or_else(|| parent?.take_spawn(path_name.as_ref()?));
         let link = spawn.as_ref().map(|spawn| log.link_to(spawn.call));

@@ -1,5 +1,7 @@
 //! One thread's turns. A model's items come first, and the `token_count` that makes them a model call comes last.
 
+use std::{collections::VecDeque, iter};
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
@@ -35,6 +37,8 @@ pub struct Thread {
     calls: FxHashMap<Hash, Called>,
     /// By the id of their call, until their child is known.
     spawns: FxHashMap<Hash, Spawn>,
+    /// The ids of the calls that asked for each task name.
+    tasks: FxHashMap<Name, VecDeque<Hash>>,
 }
 
 #[derive(Clone, Copy)]
@@ -132,6 +136,12 @@ impl Thread {
                 let answer = if answer == BodyRef::NONE { self.answer } else { answer };
                 self.end(run, t, failed_if(failure.is_some()), failure.unwrap_or(answer), log);
             }
+            Said::Broke(reason) => {
+                if self.failure.take().is_none() {
+                    log.error(run, t, reason);
+                }
+                self.end(run, t, Status::Failed, reason, log);
+            }
             Said::Aborted(reason) => self.end(run, t, Status::Cancelled, reason, log),
         }
         None
@@ -152,14 +162,16 @@ impl Thread {
             log.outcome(call, t, failed_if(has_failed), false, Text::default());
         }
         self.calls.insert(key, Called { call, is_spawn, has_failed, has_result: is_hosted });
-        self.spawns.extend(spawn.map(|(name, task)| (key, Spawn { call, name, task })));
+        if let Some((name, task)) = spawn {
+            name.iter().for_each(|name| self.tasks.entry(name.clone()).or_default().push_back(key));
+            self.spawns.insert(key, Spawn { call, name, task });
+        }
     }
 
     /// The call that asked for a child with this task name.
     pub fn take_spawn(&mut self, name: &Name) -> Option<Spawn> {
-        let named = self.spawns.iter().filter(|(_, spawn)| spawn.name.as_ref() == Some(name));
-        let (&id, _) = named.min_by_key(|(_, spawn)| spawn.call)?;
-        self.spawns.remove(&id)
+        let ids = self.tasks.get_mut(name)?;
+        iter::from_fn(|| ids.pop_front()).find_map(|id| self.spawns.remove(&id))
     }
 
     /// Ends the turn if its last item is an answer, since older versions do not say when it ends.

@@ -88,6 +88,9 @@ pub const OUTPUT: Keys = &[
     "output.value",
 ];
 
+/// Those that may be long and are read while a file loads. Of all others a hash is enough.
+pub const READ_WHOLE: Keys = &["metadata", "exception.message", "otel.status_description"];
+
 #[derive(Default)]
 pub struct Attributes<'a>(pub Vec<(&'a [u8], Raw<'a>)>);
 

@@ -88,8 +88,7 @@ impl Events {
         match (span.role, self.id(tie.run)) {
             (Role::Agent, _) => {
                 if span.usage.is_some() {
-                    let (request, slot) = (log.request_id(), log.slot(id, t));
-                    log.response(slot, None, Response { request, ..response(&span) }, BodyRef::NONE);
+                    log.spend(id, t, None, response(&span));
                 }
                 if error.is_some() && span.rare().status.is_none() {
                     log.error(id, t, note);

@@ -4,26 +4,32 @@
 use std::{ops::Range, path::Path};
 
 use anyhow::Result;
-use opentelemetry_proto::tonic::trace::v1 as otlp;
+use opentelemetry_proto::tonic::{
+    common::v1::{KeyValue, any_value::Value},
+    trace::v1 as otlp,
+};
 use prost::{Message, encoding::decode_varint};
 use rayon::prelude::*;
 
 use super::{
+    attributes::READ_WHOLE,
     body,
     span::{Fields, Span},
 };
 use crate::{
-    event::{Body, BodyRef},
+    event::{Body, BodyRef, Hash},
     import::read::{Batch, Flaw, Part, ROUND, Raw, Scan, Scanner, Window},
 };
 
 /// The longest tag and length together.
 const HEADING: usize = 20;
+/// Read beyond a round at once, since its last span most likely ends within this much.
+const SLACK: u64 = 64 << 10;
 
 pub fn reader() -> impl FnMut(&Path, u64, u64) -> Result<Batch<Span>> + Send {
     let mut walker = Walker::default();
     move |path, from, len| {
-        let mut window = Window::open(path, from, ROUND, len)?;
+        let mut window = Window::open(path, from, ROUND / 2 + SLACK, len)?;
         let (mut batch, mut ranges) = (Batch::at(from), Vec::new());
         while batch.end < len.min(from + ROUND / 2) {
             match walker.step(&window, batch.end) {
@@ -89,17 +95,27 @@ impl Walker {
     }
 }
 
-fn json(span: &[u8]) -> Option<Vec<u8>> {
-    serde_json::to_vec(&otlp::Span::decode(span).ok()?).ok()
-}
-
-fn read(span: &[u8], body: BodyRef) -> Option<Span> {
-    let json = json(span)?;
-    let mut fields = Fields::default();
+fn read(bytes: &[u8], body: BodyRef) -> Option<Span> {
+    let mut span = otlp::Span::decode(bytes).ok()?;
+    span.attributes.iter_mut().chain(span.events.iter_mut().flat_map(|event| &mut event.attributes)).for_each(abridge);
+    let (mut json, mut fields) = (Vec::with_capacity(4 << 10), Fields::default());
+    serde_json::to_writer(&mut json, &span).ok()?;
     fields.scan(&mut Scanner::new(&json)).ok()?;
     fields.span(body)
 }
 
+/// Puts its hash in place of a long text, which is slow to write as JSON.
+fn abridge(attribute: &mut KeyValue) {
+    const LONG: usize = 256;
+    if let Some(Value::StringValue(text)) = attribute.value.as_mut().and_then(|any| any.value.as_mut())
+        && text.len() > LONG
+        && !READ_WHOLE.contains(&&*attribute.key)
+    {
+        *text = Hash::of(&text).to_string();
+    }
+}
+
 pub fn decode(span: Raw, part: Part) -> Body {
-    body::decode(Raw(&json(span.0).unwrap_or_default()), part)
+    let json = otlp::Span::decode(span.0).ok().and_then(|span| serde_json::to_vec(&span).ok());
+    body::decode(Raw(&json.unwrap_or_default()), part)
 }

@@ -34,8 +34,9 @@ fn encloses(outer: &Span, inner: &Span) -> bool {
 }
 
 fn names(tool: &Span, agent: &Span) -> bool {
-    let [tool, agent] = [tool, agent].map(|span| span.name.as_deref().unwrap_or_default().to_lowercase());
-    !agent.is_empty() && tool.replace([' ', '-'], "_").contains(&agent.replace([' ', '-'], "_"))
+    let [tool, agent] = [tool, agent].map(|span| span.name.as_deref().unwrap_or_default().as_bytes());
+    let plain = |letter: &u8| if matches!(letter, b' ' | b'-') { b'_' } else { letter.to_ascii_lowercase() };
+    !agent.is_empty() && tool.windows(agent.len()).any(|part| part.iter().map(plain).eq(agent.iter().map(plain)))
 }
 
 /// OpenInference names the agent that handed over, and makes the two siblings.

@@ -6,7 +6,10 @@ use memchr::memmem;
 use super::attributes::{self as keys, Attributes, Keys};
 use crate::{
     event::{BodyRef, Hash, Micros, Name, Status, Usage},
-    import::read::{Part, Place, Raw, Scan, Scanner},
+    import::{
+        content,
+        read::{Part, Place, Raw, Scan, Scanner},
+    },
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -224,7 +227,7 @@ impl<'a> Fields<'a> {
             }
             Role::Agent => {
                 span.name = self.subject(keys::AGENT_NAME);
-                span.is_doubtful = self.is_named_by("langgraph_node") || self.name.word().ends_with(b"Parser");
+                span.is_doubtful = self.is_named_by("langgraph_node") || self.name.word().ends_with(b"OutputParser");
             }
             Role::Model => {
                 span.name = attributes.first(keys::MODEL_NAME).name();
@@ -262,9 +265,10 @@ impl<'a> Fields<'a> {
     fn usage(&self) -> Option<Usage> {
         use keys::*;
         let counts = [INPUT_TOKENS, OUTPUT_TOKENS, CACHE_READ_TOKENS, CACHE_WRITE_TOKENS, REASONING_TOKENS];
-        let counts = counts.map(|keys| self.attributes.first(keys).count());
-        let [input, output, cache_read, cache_write, reasoning] = counts.map(Option::unwrap_or_default);
-        counts.iter().any(Option::is_some).then_some(Usage { input, output, cache_read, cache_write, reasoning })
+        let usage = content::usage(counts.map(|keys| self.attributes.first(keys)))?;
+        // Some instrumentations pass on Anthropic's counts as they are, which shows where the parts exceed the whole.
+        let is_apart = usage.cache_read.saturating_add(usage.cache_write) > usage.input;
+        Some(if is_apart { content::with_cache(usage) } else { usage })
     }
 
     /// Why the span failed, if it did.

@@ -135,8 +135,32 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    #[inline]
+    /// Most strings are keys and ids, which end before a call to `memchr` would pay.
+    #[inline(always)]
     fn string(&mut self) -> Scan {
+        const WORDS: usize = 5;
+        const ONES: u64 = u64::MAX / 255;
+        let mut at = self.at + 1;
+        for _ in 0..WORDS {
+            let Some(word) = self.bytes[at..].first_chunk().copied().map(u64::from_le_bytes) else { break };
+            // The lowest bit that is set lies in the first byte that is a quote or a line break.
+            let [quotes, breaks] = [b'"', b'\n'].map(|byte| word ^ (ONES * u64::from(byte)));
+            let stops = ((quotes.wrapping_sub(ONES) & !quotes) | (breaks.wrapping_sub(ONES) & !breaks)) & (ONES << 7);
+            if stops != 0 {
+                at += stops.trailing_zeros() as usize / 8;
+                if self.bytes[at] != b'"' || self.bytes[at - 1] == b'\\' {
+                    break;
+                }
+                self.at = at + 1;
+                return Ok(());
+            }
+            at += 8;
+        }
+        self.long_string()
+    }
+
+    #[inline(never)]
+    fn long_string(&mut self) -> Scan {
         let mut at = self.at + 1;
         loop {
             at += memchr::memchr2(b'"', b'\n', &self.bytes[at..]).ok_or(Flaw::Short)?;

@@ -3,21 +3,22 @@
 use std::{
     cmp::Reverse,
     collections::{BinaryHeap, VecDeque},
-    ops::Range,
-    path::PathBuf,
-    sync::Arc,
-    thread::{self, JoinHandle},
+    path::{Path, PathBuf},
+    sync::{Arc, mpsc},
 };
 
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::{Batch, Files, Place, ROUND, STRETCH, Scan, Scanner, Stamp, lines::Lines};
+use super::{Batch, Files, Place, ROUND, STRETCH, Scan, Scanner, Stamp, lines::Lines, stretches};
 use crate::{
     event::Micros,
     feed::Progress,
     import::{Importer, log::Log},
 };
+
+/// What it costs to open a file, as a number of bytes read.
+const LEAST: u64 = STRETCH / 32;
 
 /// A format with a file of JSON lines for each agent.
 pub trait Transcript: Send + 'static {
@@ -50,18 +51,21 @@ pub struct Merge<T: Transcript> {
     transcript: T,
     files: Arc<Files>,
     streams: Vec<Stream<T::Line>>,
-    ahead: Option<JoinHandle<Round<T::Line>>>,
+    ahead: VecDeque<Round<T::Line>>,
     damaged: u64,
     is_caught_up: bool,
     is_following: bool,
+    is_over: bool,
 }
 
-/// What was read from each of some files.
-type Round<L> = Vec<(usize, Result<Batch<(Micros, L)>>)>;
+/// Stretches that other threads are reading, each with its file.
+type Round<L> = Vec<(usize, mpsc::Receiver<Result<Batch<(Micros, L)>>>)>;
 
 struct Stream<L> {
-    path: PathBuf,
+    path: Arc<Path>,
     stamp: Stamp,
+    /// How far the rounds that are under way will reach.
+    asked: u64,
     offset: u64,
     is_torn: bool,
     lines: VecDeque<(Micros, L)>,
@@ -70,6 +74,22 @@ struct Stream<L> {
 }
 
 impl<L> Stream<L> {
+    fn new(path: PathBuf) -> Self {
+        let stamp = Stamp::of(&path).unwrap_or(Stamp::UNSEEN);
+        Self { path: path.into(), stamp, asked: 0, offset: 0, is_torn: false, lines: VecDeque::new(), horizon: 0 }
+    }
+
+    /// How much to ask for next. Of a new file a little, which tells when its turn comes.
+    fn share(&self) -> u64 {
+        let most = match (self.asked, self.offset) {
+            _ if self.is_torn => 0,
+            (0, _) => LEAST,
+            (_, 0) => 0,
+            _ => ROUND / 2,
+        };
+        most.min(self.stamp.len - self.asked)
+    }
+
     fn unread(&self) -> u64 {
         if self.is_torn { 0 } else { self.stamp.len - self.offset }
     }
@@ -78,7 +98,9 @@ impl<L> Stream<L> {
         // A child's file that could never be read is merely missing.
         let has_grown =
             self.stamp.renew(&self.path).or_else(|e| if self.stamp.len == 0 { Ok(false) } else { Err(e) })?;
-        self.is_torn &= !has_grown;
+        if has_grown {
+            (self.is_torn, self.asked) = (false, self.offset);
+        }
         Ok(has_grown)
     }
 }
@@ -89,15 +111,20 @@ impl<T: Transcript> Merge<T> {
             transcript,
             files,
             streams: Vec::new(),
-            ahead: None,
+            ahead: VecDeque::new(),
             damaged: 0,
             is_caught_up: true,
             is_following: false,
+            is_over: false,
         }
     }
 
-    fn is_over(&self) -> bool {
-        !self.streams.iter().any(|stream| stream.stamp.is_fresh())
+    fn is_silent(&self) -> bool {
+        self.streams
+            .iter()
+            .map(|stream| stream.stamp)
+            .max_by_key(|stamp| stamp.modified)
+            .is_none_or(|it| !it.is_fresh())
     }
 
     /// A silent session costs a look at its root's file. A silent child can wake only when another file grows.
@@ -111,61 +138,56 @@ impl<T: Transcript> Merge<T> {
         if has_grown {
             self.streams.iter_mut().try_for_each(|stream| stream.renew().map(drop))?;
         }
-        if self.streams.is_empty() || !self.is_over() {
-            for path in self.transcript.discover()? {
-                self.files.add(&path);
-                let stamp = Stamp::of(&path).unwrap_or(Stamp::UNSEEN);
-                self.streams.push(Stream { path, stamp, offset: 0, is_torn: false, lines: [].into(), horizon: 0 });
-            }
+        if self.streams.is_empty() || !self.is_silent() {
+            let paths = self.transcript.discover()?;
+            paths.iter().for_each(|path| self.files.add(path));
+            self.streams.par_extend(paths.into_par_iter().map(Stream::new));
         }
+        self.is_over = self.is_silent();
         Ok(())
     }
 
-    /// How much to read from the files that are furthest behind. Of a new one, a line tells when its turn comes.
-    fn shares(&self) -> Vec<(usize, u64)> {
-        const LEAST: u64 = STRETCH / 32;
-        let unread = self.streams.iter().enumerate().filter(|(_, stream)| stream.unread() > 0);
-        let mut behind: BinaryHeap<_> = unread.map(|(file, stream)| Reverse((stream.horizon, file))).collect();
-        let (mut shares, mut left) = (Vec::new(), ROUND);
+    /// Starts to read from the files that are furthest behind.
+    fn ask(&mut self) -> Round<T::Line> {
+        let wanted = self.streams.iter().enumerate().filter(|(_, stream)| stream.share() > 0);
+        let mut behind: BinaryHeap<_> = wanted.map(|(file, stream)| Reverse((stream.horizon, file))).collect();
+        let (mut round, mut left) = (Vec::new(), ROUND);
         while let Some(Reverse((_, file))) = behind.pop().filter(|_| left > 0) {
-            let stream = &self.streams[file];
-            let share = if stream.offset == 0 { 1 } else { stream.unread().min(ROUND / 2) };
+            let stream = &mut self.streams[file];
+            let share = stream.share();
+            for range in stretches(stream.asked..stream.asked + share) {
+                let (path, len, is_first) = (stream.path.clone(), stream.stamp.len, range.start == stream.offset);
+                let read = move || Lines { path: &path, file: file as u32, len }.stretch(is_first, range, T::parse);
+                round.push((file, spawn(read)));
+            }
+            stream.asked += share;
             left = left.saturating_sub(share.max(LEAST));
-            shares.push((file, share));
         }
-        shares
+        round
     }
 
-    fn round(&self) -> impl FnOnce() -> Round<T::Line> + Send + use<T> {
-        let job = |(file, share): (usize, u64)| {
-            let Stream { path, stamp, offset, .. } = &self.streams[file];
-            (file, path.clone(), stamp.len, *offset..offset + share)
-        };
-        let jobs: Vec<_> = self.shares().into_iter().map(job).collect();
-        let read = |(file, path, len, range): (usize, PathBuf, u64, Range<u64>)| {
-            (file, Lines { path: &path, file: file as u32, len }.read(range, T::parse))
-        };
-        move || jobs.into_par_iter().with_max_len(1).map(read).collect()
-    }
-
-    /// Takes in a round, and starts the next so that it is read while this one is applied and folded.
+    /// Takes in a round. The next is asked for first, so that no thread waits while this one ends and is applied.
     fn read(&mut self) -> Result<()> {
-        let round = match self.ahead.take() {
-            Some(ahead) => ahead.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            None => self.round()(),
-        };
-        for (file, batch) in round {
-            let (stream, batch) = (&mut self.streams[file], batch?);
-            (stream.offset, stream.is_torn) = (batch.end, batch.is_torn);
+        while self.ahead.len() < 2
+            && let round = self.ask()
+            && !round.is_empty()
+        {
+            self.ahead.push_back(round);
+        }
+        // Waiting for the last stretch first saves waking up for each.
+        let round = self.ahead.pop_front().unwrap_or_default().into_iter().rev();
+        let batches: Vec<_> = round.map(|(file, batch)| (file, batch.recv())).collect();
+        for (file, batch) in batches.into_iter().rev() {
+            let (stream, batch) = (&mut self.streams[file], batch??);
+            stream.offset = stream.offset.max(batch.end);
+            stream.asked = stream.asked.max(batch.end);
+            stream.is_torn |= batch.is_torn;
             self.damaged += batch.damaged;
+            stream.lines.reserve(batch.records.len());
             for (t, line) in batch.records {
                 stream.horizon = if t == 0 { stream.horizon } else { t };
                 stream.lines.push_back((stream.horizon, line));
             }
-        }
-        // One of rayon's own threads must not block on work that needs them.
-        if self.streams.iter().any(|stream| stream.unread() > 0) && rayon::current_thread_index().is_none() {
-            self.ahead = Some(thread::spawn(self.round()));
         }
         Ok(())
     }
@@ -196,6 +218,18 @@ impl<T: Transcript> Merge<T> {
     }
 }
 
+fn spawn<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> mpsc::Receiver<R> {
+    let (send, result) = mpsc::sync_channel(1);
+    let job = move || drop(send.send(work()));
+    // One of rayon's own threads must not block on work that needs them.
+    if rayon::current_thread_index().is_some() {
+        job()
+    } else {
+        rayon::spawn(job)
+    }
+    result
+}
+
 impl<T: Transcript> Importer for Merge<T> {
     fn advance(&mut self, log: &mut Log) -> Result<Progress> {
         if self.is_caught_up {
@@ -203,7 +237,7 @@ impl<T: Transcript> Importer for Merge<T> {
         }
         self.read()?;
         log.begin(self.streams.first().map_or(0, |root| root.horizon));
-        let is_over = self.is_over();
+        let is_over = self.is_over;
         let pause = if self.is_following && !is_over { Pause::Brief } else { Pause::Final };
         self.is_caught_up = self.apply(pause, log);
         if self.is_caught_up {

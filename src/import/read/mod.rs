@@ -9,6 +9,8 @@ mod raw;
 mod source;
 mod window;
 
+use std::ops::Range;
+
 pub use files::{Files, Part, Stamp, Text, children, file_name};
 pub use json::{Flaw, Scan, Scanner};
 pub use merge::{Merge, Pause, Transcript};
@@ -45,6 +47,6 @@ impl<R> Batch<R> {
 }
 
 /// Cuts a range into stretches.
-fn stretches(range: std::ops::Range<u64>) -> Vec<std::ops::Range<u64>> {
+fn stretches(range: Range<u64>) -> Vec<Range<u64>> {
     range.clone().step_by(STRETCH as usize).map(|start| start..range.end.min(start + STRETCH)).collect()
 }

@@ -1,12 +1,14 @@
 //! A JSON value that has been found, and is decoded only as far as it is asked to be.
 
-use std::{borrow::Cow, cell::RefCell, fmt};
+use std::{borrow::Cow, cell::RefCell};
 
 use rustc_hash::FxHashMap;
-use serde::{Deserializer, de::Visitor};
 
 use super::Scanner;
-use crate::event::{Micros, Name};
+use crate::{
+    event::{Micros, Name},
+    wire::json::{Lossy, decode},
+};
 
 /// The bytes of a value. Empty for one that is absent.
 #[derive(Clone, Copy, Default)]
@@ -56,13 +58,13 @@ impl<'a> Raw<'a> {
 
     /// A string's text, nothing for `null`, and the JSON of any other value.
     pub fn text(self) -> Cow<'a, str> {
-        if self.is_string() && self.0.contains(&b'\\') {
-            // As bytes, since programs that cut text short leave halves of surrogate pairs.
-            if let Ok(text) = serde_json::Deserializer::from_slice(self.0).deserialize_bytes(Lossy) {
-                return text.into();
-            }
+        if self.is_string()
+            && self.0.contains(&b'\\')
+            && let Ok(Lossy(text)) = serde_json::from_slice(self.0)
+        {
+            return text;
         }
-        String::from_utf8_lossy(self.set().unwrap_or_default().word())
+        decode(self.set().unwrap_or_default().word())
     }
 
     /// A string that is not empty, as a name that shares its text with recent equals.
@@ -95,19 +97,5 @@ impl<'a> Raw<'a> {
     pub fn time(self) -> Micros {
         let time = jiff::fmt::temporal::DateTimeParser::new().parse_timestamp(self.set().map_or(&[][..], Self::word));
         time.ok().and_then(|time| time.as_microsecond().try_into().ok()).unwrap_or_default()
-    }
-}
-
-struct Lossy;
-
-impl Visitor<'_> for Lossy {
-    type Value = String;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned())
     }
 }

@@ -1,6 +1,7 @@
 //! A stretch of a file in memory. Files are read and not mapped, since a mapped file that is cut short kills its reader.
 
 use std::{
+    cell::Cell,
     fs::File,
     io::{Read, Seek, SeekFrom},
     path::Path,
@@ -8,10 +9,15 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Part, Raw, Text};
+use super::{Part, Raw, STRETCH, Text};
 use crate::event::{BodyRef, Hash};
 
 const LONGEST_RECORD: usize = 1 << 30;
+
+thread_local! {
+    /// The last window's buffer. New ones would leave holes between the records that outlive them.
+    static SPARE: Cell<Vec<u8>> = Cell::default();
+}
 
 pub struct Window<'a> {
     path: &'a Path,
@@ -28,9 +34,7 @@ impl<'a> Window<'a> {
     pub fn open(path: &'a Path, start: u64, len: u64, limit: u64) -> Result<Self> {
         let file = File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(start)).map(|_| file));
         let file = file.with_context(|| format!("cannot open {}", path.display()))?;
-        // With room to grow once before it has to move.
-        let bytes = Vec::with_capacity(((len + len / 4).min(limit.saturating_sub(start))) as usize);
-        let mut window = Self { path, file, start, bytes, limit };
+        let mut window = Self { path, file, start, bytes: SPARE.take(), limit };
         window.extend(len)?;
         Ok(window)
     }
@@ -59,28 +63,24 @@ impl<'a> Window<'a> {
         Ok(len > 0)
     }
 
-    /// The index of the first line break at or after `from`, for which the window grows as far as it must.
-    pub fn line_end(&mut self, mut from: usize) -> Result<Option<usize>> {
-        loop {
-            if let Some(found) = memchr::memchr(b'\n', &self.bytes[from..]) {
-                return Ok(Some(from + found));
-            }
-            from = self.bytes.len();
-            if !self.grow()? {
-                return Ok(None);
-            }
-        }
-    }
-
     pub fn place(&self, file: u32) -> Place {
         Place { file, start: self.start, address: self.bytes.as_ptr().addr() }
+    }
+}
+
+impl Drop for Window<'_> {
+    fn drop(&mut self) {
+        self.bytes.clear();
+        if self.bytes.capacity() as u64 <= 6 * STRETCH {
+            SPARE.set(std::mem::take(&mut self.bytes));
+        }
     }
 }
 
 /// Tells where in its file a value from a window lies.
 #[derive(Clone, Copy)]
 pub struct Place {
-    file: u32,
+    pub file: u32,
     start: u64,
     address: usize,
 }

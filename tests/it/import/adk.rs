@@ -23,3 +23,13 @@ manager [manager] handed_off 2/2/0 Kannur or Kochi? →
         assert_eq!(findings(&loaded), ["book failed"]);
     }
 }
+
+#[test]
+fn a_blocked_response_is_paid_for_and_usage_without_counts_is_unknown() {
+    let totals = |event| *load_text(serde_json::json!({"events": [event]}).to_string()).tree.totals();
+    let usage = serde_json::json!({"promptTokenCount": 70});
+    let blocked = totals(serde_json::json!({"author": "a", "errorCode": "SAFETY", "usageMetadata": usage}));
+    assert_eq!((blocked.errors, blocked.tokens().unwrap().input), (1, 70));
+    let bare = totals(serde_json::json!({"author": "a", "content": {"role": "model"}, "usageMetadata": {}}));
+    assert_eq!((bare.model_calls, bare.tokens()), (1, None));
+}

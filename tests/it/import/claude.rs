@@ -51,7 +51,7 @@ fn a_cache_write_for_an_hour_costs_twice_the_input_price() {
 fn background_agents_nest_stop_and_go_missing() {
     let loaded = load(fixture("claude/background/trip.jsonl"));
     insta::assert_snapshot!(outline(&loaded), @r"
-    claude [trip] done 2/2/1 Check both in the background. → Both are running.
+    claude [trip] failed 2/2/1 Check both in the background. → API Error: 529
       Explore: Kannur [kannur-1 by t1] cancelled 1/1/0 Weather in Kannur? → Kannur was stopped
         Explore: Thalassery [deep by t3] done 1/0/0 Weather in Thalassery? → Windy.
       Explore: Kochi [gone by t2] missing 0/0/0 Weather in Kochi? →
@@ -68,6 +68,18 @@ fn a_message_split_over_two_files_counts_once_with_its_final_usage() {
     append(&folder.path().join(FOLDER[1]), lines[1..6].concat());
     let tree = load(folder.path().join(FOLDER[0])).tree;
     assert_eq!((tree.totals().model_calls, tokens(&tree)), (1, (100, 200)));
+}
+
+#[test]
+fn an_agent_that_copies_the_history_does_not_repeat_its_errors() {
+    let (folder, root) =
+        (TempDir::new().unwrap(), fs::read_to_string(fixture("claude/background/trip.jsonl")).unwrap());
+    let question = json!({"type": "user", "message": {"content": "Why?"}, "timestamp": "2026-03-01T10:00:30Z"});
+    append(&folder.path().join(FOLDER[0]), &root);
+    append(&folder.path().join("trip/subagents/agent-aside.jsonl"), format!("{root}{question}\n"));
+    let loaded = load(folder.path().join(FOLDER[0]));
+    assert_eq!((loaded.tree.totals().model_calls, loaded.tree.totals().errors), (2, 1));
+    assert_has(&outline(&loaded), "[aside] running 0/0/0 Why?");
 }
 
 #[test]
@@ -106,4 +118,49 @@ fn agents_nest_ten_thousand_deep() {
     import::open(&folder.path().join("deep.jsonl")).unwrap().read_all(&mut |some| entries.extend(some)).unwrap();
     let links = entries.iter().filter_map(|it| if let Kind::Start(start) = &it.event.kind { start.link } else { None });
     assert!(links.map(|link| link.parent).eq(1..=10_000));
+}
+
+#[test]
+fn an_agent_that_is_stopped_or_fails_after_some_words_is_not_done() {
+    let line = |second: u32, kind: &str, agent: Option<&str>, content| {
+        json!({"isSidechain": agent.is_some(), "agentId": agent, "type": kind, "sessionId": "s",
+            "message": {"id": second, "content": content}, "timestamp": format!("2026-03-01T10:00:0{second}Z")})
+    };
+    let call = json!([{"type": "tool_use", "id": "t", "name": "Task", "input": {"prompt": "Look."}}]);
+    let notice = "<task-notification><task-id>a</task-id><status>failed</status></task-notification>";
+    let mut overloaded = line(4, "assistant", Some("a"), json!("Overloaded"));
+    overloaded["isApiErrorMessage"] = true.into();
+    let endings = [
+        (line(4, "user", Some("a"), json!("[Request interrupted by user]")), "cancelled"),
+        (overloaded, "failed"),
+        (line(4, "user", None, json!(notice)), "failed"),
+        (line(4, "user", None, json!([{"type": "tool_result", "tool_use_id": "t", "is_error": true}])), "failed"),
+    ];
+    for (ending, status) in endings {
+        for child in [FOLDER[0], "trip/subagents/agent-a.jsonl"] {
+            let folder = TempDir::new().unwrap();
+            let words = [line(2, "user", Some("a"), json!("Look.")), line(3, "assistant", Some("a"), json!("First,"))];
+            for line in [&line(1, "assistant", None, call.clone()), &words[0], &words[1], &ending] {
+                let file = if line["isSidechain"] == true { child } else { FOLDER[0] };
+                append(&folder.path().join(file), format!("{line}\n"));
+            }
+            assert_has(&outline(&load(folder.path().join(FOLDER[0]))), &format!("[a by t] {status}"));
+        }
+    }
+}
+
+#[test]
+fn no_line_is_lost_or_repeated_where_threads_meet() {
+    let line = |n: u64| {
+        let text = "\n{".repeat(if n % 1000 == 999 { 900_000 } else { n as usize % 397 });
+        let message = json!({"id": n, "content": text, "usage": {"input_tokens": n}});
+        let line = json!({"isSidechain": false, "type": "assistant", "message": message});
+        if n.is_multiple_of(3) { format!("{line:#}\n") } else { format!("{line}\n") }
+    };
+    let folder = TempDir::new().unwrap();
+    for (file, lines) in FOLDER.iter().zip([0..3000, 3000..3020, 3020..5000]) {
+        append(&folder.path().join(file), lines.map(line).collect::<String>() + "{\"torn");
+    }
+    let Loaded { tree, damaged, .. } = load(folder.path().join(FOLDER[0]));
+    assert_eq!((tree.totals().model_calls, tokens(&tree).0, damaged), (5000, (0..5000).sum(), 3));
 }

@@ -45,3 +45,11 @@ fn threads_that_name_each_other_as_parent_still_make_a_tree() {
     let depths = |file| load(folder.path().join(file)).tree.runs().map(|run| run.depth).collect::<Vec<_>>();
     assert_eq!([depths("a.jsonl"), depths("c.jsonl")], [vec![0, 1], vec![0]]);
 }
+
+#[test]
+fn a_turn_that_completes_with_an_error_has_failed() {
+    let child = fs::read_to_string(fixture("codex/sessions").join(FILES[1])).unwrap();
+    let failed = child.replace(r#""last_agent_message":"Sunny.""#, r#""error":{"message":"Over the limit."}"#);
+    let outline = outline(&load_text(failed));
+    assert!(outline.contains("[kannur] failed") && outline.ends_with("→ Over the limit.\n"), "{outline}");
+}

@@ -87,6 +87,21 @@ fn a_mark_line_ends_blank_lines_and_unknown_records_change_nothing() {
 }
 
 #[test]
+fn pretty_printed_lines_with_sorted_keys_change_nothing() {
+    let pretty = |line: &str| {
+        let mut value: serde_json::Value = serde_json::from_str(line).unwrap();
+        value.sort_all_objects();
+        format!("{value:#}\n")
+    };
+    for file in LINES {
+        let clean = fs::read_to_string(fixture(file)).unwrap();
+        let [clean, saved] = [clean.clone(), clean.lines().map(pretty).collect()].map(load_text);
+        assert_eq!((outline(&saved), saved.damaged), (outline(&clean), 0));
+        assert_eq!(texts(&saved, "response"), texts(&clean, "response"));
+    }
+}
+
+#[test]
 fn a_file_that_is_cut_short_while_open_says_so() {
     for file in FILES {
         let folder = TempDir::new().unwrap();
@@ -95,7 +110,7 @@ fn a_file_that_is_cut_short_while_open_says_so() {
         let mut follower = Follower::new(&path);
         fs::write(&path, "{").unwrap();
         assert_has(&follower.poll().unwrap_err().to_string(), "cut short");
-        let answer = follower.loaded.tree.entry(follower.loaded.tree.answer().unwrap()).body;
-        assert_has(&follower.loaded.bodies.shown(answer).text, "cut short");
+        let last = follower.loaded.tree.entries().iter().map(|entry| entry.body).max_by_key(|body| body.offset);
+        assert_has(&follower.loaded.bodies.shown(last.unwrap()).text, "cut short");
     }
 }

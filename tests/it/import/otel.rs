@@ -163,3 +163,35 @@ fn an_export_comes_back_as_the_same_tree() {
         assert_eq!(after, before, "{file}");
     }
 }
+
+fn with(mut span: Value, key: &str, text: &str) -> Value {
+    span["attributes"].as_array_mut().unwrap().push(json!({"key": key, "value": {"stringValue": text}}));
+    span
+}
+
+#[test]
+fn a_prompt_that_was_counted_without_its_cached_part_gets_it_back() {
+    for (input, whole) in [("7", 907), ("1000", 1000)] {
+        let chat = with(span(1, 0, "chat"), "ai.usage.inputTokens", input);
+        let chat = with(chat, "ai.usage.cachedInputTokens", "900");
+        assert_eq!(tokens(&load_text(request(&[chat]).to_string()).tree).0, whole);
+    }
+}
+
+#[test]
+fn an_agent_may_be_called_a_parser() {
+    let mut agent = with(span(1, 0, "invoke_agent"), "gen_ai.usage.input_tokens", "7");
+    agent["name"] = "invoke_agent InvoiceParser".into();
+    assert_has(&outline(&load_text(request(&[agent]).to_string())), "InvoiceParser [1] done");
+}
+
+#[test]
+fn long_texts_in_protobuf_are_shown_whole() {
+    let long = "No rooms. ".repeat(100);
+    let mut chat = with(span(2, 0, "chat"), "exception.message", &long);
+    chat["status"] = json!({"code": 2});
+    let loaded = load_text(protobuf(&[with(span(1, 0, "execute_tool"), "gen_ai.tool.call.result", &long), chat]));
+    let mut kinds = loaded.tree.entries().iter().map(|entry| &entry.event.kind);
+    assert!(kinds.any(|kind| matches!(kind, Kind::Response(response) if response.error.as_ref() == Some(&long))));
+    assert_eq!(texts(&loaded, "result"), [long]);
+}
