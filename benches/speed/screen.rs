@@ -83,12 +83,6 @@ impl Screen {
         Self { app, buffer: Buffer::empty(Rect::new(0, 0, 200, 60)), _runtime: runtime }
     }
 
-    fn open(path: &Path) -> Self {
-        let mut screen = Self::new(session::open(path).unwrap());
-        screen.press("");
-        screen
-    }
-
     fn draw(&mut self) {
         self.buffer.reset();
         self.app.draw(&mut self.buffer, 0);
@@ -168,7 +162,8 @@ pub fn run() {
     for megabytes in [1, 10, 100] {
         println!("a result of {megabytes} MB");
         record(&other, 1, 1, 1, megabytes << 20);
-        let mut screen = Screen::open(&other);
+        let mut screen = Screen::new(session::open(&other).unwrap());
+        report("  open, which reads it for its row", &screen.time(""));
         report("  select it", &screen.time("G"));
         report("  scroll, median", &spread((0..100).map(|_| screen.press("3j"))));
         report("  go to its end", &screen.time("G"));
