@@ -1,4 +1,4 @@
-//! Finds escapes and base64 in a text, and undoes them.
+//! Finds JSON's scalars, escapes and base64 in a text, and undoes the last two.
 
 use std::ops::Range;
 
@@ -121,9 +121,12 @@ pub fn base64_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 /// What may be base64 in a run that is not: all but the word on its last line, or one part of a path or a name.
 pub fn base64_parts(run: &str) -> impl Iterator<Item = &str> {
-    let lines = run.rsplit_once('\n').map(|(lines, _)| lines.trim_end());
-    let parts = run.split(['/', '_', '-', '\r', '\n']).filter(|part| part.len() < run.len());
-    lines.into_iter().chain(parts)
+    let is_word = run.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let parts = (!is_word).then(|| {
+        let lines = run.rsplit_once('\n').map(|(lines, _)| lines.trim_end());
+        lines.into_iter().chain(run.split(['/', '_', '-', '\r', '\n']))
+    });
+    parts.into_iter().flatten()
 }
 
 /// What a run of base64 says, if that is text. A short one must have its padding, or ordinary words would pass.
@@ -147,4 +150,24 @@ pub fn base64_text(run: &str) -> Option<String> {
 pub fn is_binary(run: &str) -> bool {
     let kinds = [char::is_ascii_uppercase, char::is_ascii_lowercase, char::is_ascii_digit];
     run.len() >= SHORTEST_BINARY && kinds.iter().all(|is_kind| run.contains(|c| is_kind(&c)))
+}
+
+/// The strings and numbers in valid JSON.
+pub fn scalars(json: &str) -> impl Iterator<Item = Range<usize>> {
+    let (bytes, mut end) = (json.as_bytes(), 0);
+    std::iter::from_fn(move || {
+        let start = end + bytes[end..].iter().position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9'))?;
+        end = start + 1;
+        if bytes[start] != b'"' {
+            end += bytes[end..].iter().take_while(|byte| b"0123456789.eE+-".contains(byte)).count();
+            return Some(start..end);
+        }
+        loop {
+            end += memchr::memchr2(b'"', b'\\', &bytes[end..])? + 1;
+            if bytes[end - 1] == b'"' {
+                return Some(start..end);
+            }
+            end += 1;
+        }
+    })
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use regex::Regex;
 
 use super::{
-    redact::Redactor,
+    redact::{Finder, Redactor},
     scrub::Scrubber,
     selection::{Keep, select},
 };
@@ -35,23 +35,24 @@ impl Excerpt {
         let file = tempfile::NamedTempFile::new().context("cannot create a temporary file")?;
         let mut reader = RecordingReader::open(file.path())?;
         let mut out = BufWriter::with_capacity(1 << 16, file.into_file());
-        let mut scrubber = Scrubber::new(Redactor::new(&self.patterns));
-        self.write(&whole, &mut scrubber, &mut out)?;
+        let finder = Finder::new(&self.patterns);
+        self.write(&whole, &finder, &mut out)?;
         out.flush().context("cannot write a temporary file")?;
         let damaged = whole.damaged;
         drop(whole);
-        Ok((Loaded { damaged, ..Loaded::read(&mut reader)? }, scrubber.redactor.unmatched()))
+        Ok((Loaded { damaged, ..Loaded::read(&mut reader)? }, finder.unmatched()))
     }
 
-    fn write(&self, whole: &Loaded, scrubber: &mut Scrubber, out: &mut impl Write) -> Result<()> {
-        let (tree, mut line) = (&whole.tree, Vec::new());
+    fn write(&self, whole: &Loaded, finder: &Finder, out: &mut impl Write) -> Result<()> {
+        let (tree, mut scrubber, mut line) = (&whole.tree, Scrubber::new(Redactor::new(finder)), Vec::new());
         let most = if self.no_content { Keep::Outline } else { Keep::Everything };
         let rows = (0..).zip(select(whole, self.filter.as_ref())?).map(|(row, keep)| (row, keep.min(most)));
-        for (row, keep, body) in in_parallel(tree, rows, |(row, keep)| (row, keep, kept(whole, row, keep))) {
+        let marked = |(row, keep)| (row, keep, kept(whole, row, keep).map(|body| Some(finder.mark(body?))));
+        for (row, keep, body) in in_parallel(tree, rows, marked) {
             let (mut event, Some(body)) = (tree.event(row).clone(), body?) else { continue };
             scrubber.kind(&mut event.kind, keep);
             line.clear();
-            event.write_line(&scrubber.body(body), &mut line);
+            event.write_line(&scrubber.redactor.body(body), &mut line);
             out.write_all(&line).context("cannot write a temporary file")?;
         }
         Ok(())

@@ -1,21 +1,42 @@
 //! Replaces what a pattern matches, however it is spelt: plainly, with escapes, or in base64.
+//!
+//! Finding is the slow part and runs on every core. Replacing goes in order, so that the numbers never vary.
 
-use std::{borrow::Cow, cmp::Reverse, ops::Range};
+use std::{
+    borrow::Cow,
+    cmp::Reverse,
+    ops::Range,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
-use super::encodings::{Unescaped, base64_parts, base64_runs, base64_text, is_binary};
-use crate::event::Json;
+use super::encodings::{Unescaped, base64_parts, base64_runs, base64_text, is_binary, scalars};
+use crate::event::{Body, Json};
 
 /// How many encodings within one another are undone.
 const DEEPEST: u32 = 8;
 
-pub struct Redactor<'a> {
+pub struct Finder<'a> {
     /// Each with whether it has matched.
-    patterns: Vec<(&'a Regex, bool)>,
-    /// Placeholders count up in order of appearance, since a hash would let a guess be checked.
-    numbers: FxHashMap<String, usize>,
+    patterns: Vec<(&'a Regex, AtomicBool)>,
+}
+
+/// A body, and what was found in it.
+pub struct MarkedBody {
+    arguments: Option<MarkedJson>,
+    reasoning: Marked,
+    text: Marked,
+    data: Option<MarkedJson>,
+}
+
+/// With the place and the value of each key, string and number that has a match.
+struct MarkedJson(Json, Vec<(Range<usize>, Marked)>);
+
+struct Marked {
+    text: String,
+    found: Vec<Found>,
 }
 
 struct Found {
@@ -25,85 +46,58 @@ struct Found {
     depth: u32,
 }
 
-impl<'a> Redactor<'a> {
+impl<'a> Finder<'a> {
     pub fn new(patterns: &'a [Regex]) -> Self {
-        Self { patterns: patterns.iter().map(|pattern| (pattern, false)).collect(), numbers: FxHashMap::default() }
+        Self { patterns: patterns.iter().map(|pattern| (pattern, false.into())).collect() }
     }
 
     pub fn unmatched(&self) -> Vec<&'a Regex> {
-        self.patterns.iter().filter(|(_, has_matched)| !has_matched).map(|&(pattern, _)| pattern).collect()
+        self.patterns.iter().filter(|(_, has_matched)| !has_matched.load(Relaxed)).map(|&(it, _)| it).collect()
     }
 
-    /// `None` if there is nothing to replace.
-    pub fn text(&mut self, text: &str) -> Option<String> {
-        let mut found = self.find(text, 0);
-        found.sort_by_key(|it| (it.range.start, Reverse(it.range.end)));
-        let (mut found, mut out, mut copied) = (found.into_iter().peekable(), String::new(), 0);
-        found.peek()?;
-        while let Some(mut first) = found.next() {
-            while let Some(next) = found.next_if(|next| next.range.start < first.range.end) {
-                let range = first.range.start..first.range.end.max(next.range.end);
-                first = Found { range, ..if next.depth > first.depth { next } else { first } };
-            }
-            out += &text[copied..first.range.start];
-            out += &match first.value {
-                Some(value) => self.placeholder(value),
-                None => format!("[{} bytes of binary data removed]", first.range.len() / 4 * 3),
-            };
-            copied = first.range.end;
-        }
-        Some(out + &text[copied..])
+    pub fn mark(&self, Body { arguments, reasoning, text, data }: Body) -> MarkedBody {
+        let [arguments, data] = [arguments, data].map(|json| Some(self.json(json?)));
+        let [reasoning, text] = [reasoning, text].map(|text| Marked { found: self.find(&text, 0), text });
+        MarkedBody { arguments, reasoning, text, data }
     }
 
-    /// Redacts every key, string and number. The result is valid, and the rest keeps its spelling.
-    pub fn json(&mut self, json: Json) -> Json {
-        if self.patterns.is_empty() {
-            return json;
-        }
-        let (source, mut out, mut copied) = (json.as_str(), String::new(), 0);
-        let mut previous = 0..0;
-        for token in scalars(source) {
+    fn json(&self, json: Json) -> MarkedJson {
+        let (source, mut previous) = (if self.patterns.is_empty() { "" } else { json.as_str() }, 0..0);
+        let mark = |token: Range<usize>| {
             let key = std::mem::replace(&mut previous, token.clone());
             let raw = &source[token.clone()];
             let inside = raw.strip_prefix('"').map_or(raw, |rest| &rest[..rest.len() - 1]);
             let value = Unescaped::of_json(inside).map_or(Cow::Borrowed(inside), |it| it.text.into());
             let is_named = source[key.end..token.start].trim() == ":"
                 && self.straddles(&source[key.start..token.end], key.len(), token.start - key.start);
-            let redacted = if is_named { Some(self.placeholder(value.into())) } else { self.text(&value) };
-            if let Some(redacted) = redacted {
-                out.extend([&source[copied..token.start], Json::of(&redacted).as_str()]);
-                copied = token.end;
-            }
-        }
-        if copied == 0 { json } else { Json::parse(&(out + &source[copied..])).expect("only scalars were replaced") }
+            let whole = || vec![Found { range: 0..value.len(), value: Some(value.to_string()), depth: 0 }];
+            let found = if is_named { whole() } else { self.find(&value, 0) };
+            (!found.is_empty()).then(|| (token, Marked { text: value.into(), found }))
+        };
+        let marked = scalars(source).filter_map(mark).collect();
+        MarkedJson(json, marked)
     }
 
     /// Whether a pattern such as `"pin":\s*\d+` reaches from a member's key into its value.
-    fn straddles(&mut self, member: &str, key_end: usize, value_start: usize) -> bool {
-        self.patterns.iter_mut().any(|(pattern, has_matched)| {
-            let mut from_key = pattern.find_iter(member).take_while(|it| it.start() < key_end);
-            let straddles = from_key.any(|it| it.end() > value_start);
-            *has_matched |= straddles;
-            straddles
-        })
+    fn straddles(&self, member: &str, key_end: usize, value_start: usize) -> bool {
+        let straddles = |pattern: &Regex| {
+            pattern.find_iter(member).take_while(|it| it.start() < key_end).any(|it| it.end() > value_start)
+        };
+        let found = self.patterns.iter().find(|(pattern, _)| straddles(pattern));
+        found.inspect(|(_, has_matched)| has_matched.store(true, Relaxed)).is_some()
     }
 
-    fn placeholder(&mut self, value: String) -> String {
-        let next = self.numbers.len() + 1;
-        format!("[redacted-{}]", self.numbers.entry(value).or_insert(next))
-    }
-
-    fn find(&mut self, text: &str, depth: u32) -> Vec<Found> {
-        if self.patterns.is_empty() {
+    fn find(&self, text: &str, depth: u32) -> Vec<Found> {
+        if self.patterns.is_empty() || text.is_empty() {
             return Vec::new();
         }
         let mut found = Vec::new();
         // In a URL's query, `+` stands for a space.
         let spaced = text.contains('+').then(|| text.replace('+', " "));
-        for (pattern, has_matched) in &mut self.patterns {
+        for (pattern, has_matched) in &self.patterns {
             let matches = pattern.find_iter(text).chain(spaced.iter().flat_map(|spaced| pattern.find_iter(spaced)));
             for it in matches.filter(|it| !it.is_empty()) {
-                *has_matched = true;
+                has_matched.store(true, Relaxed);
                 found.push(Found { range: it.range(), value: Some(it.as_str().into()), depth });
             }
         }
@@ -134,24 +128,63 @@ impl<'a> Redactor<'a> {
     }
 }
 
-/// The strings and numbers in valid JSON.
-fn scalars(json: &str) -> impl Iterator<Item = Range<usize>> {
-    let (bytes, mut end) = (json.as_bytes(), 0);
-    std::iter::from_fn(move || {
-        let start = end + bytes[end..].iter().position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9'))?;
-        end = start + 1;
-        if bytes[start] != b'"' {
-            end += bytes[end..].iter().take_while(|byte| b"0123456789.eE+-".contains(byte)).count();
-            return Some(start..end);
+pub struct Redactor<'a> {
+    finder: &'a Finder<'a>,
+    /// Placeholders count up in order of appearance, since a hash would let a guess be checked.
+    numbers: FxHashMap<String, usize>,
+}
+
+impl<'a> Redactor<'a> {
+    pub fn new(finder: &'a Finder) -> Self {
+        Self { finder, numbers: FxHashMap::default() }
+    }
+
+    /// `None` if there is nothing to replace.
+    pub fn text(&mut self, text: &str) -> Option<String> {
+        let found = self.finder.find(text, 0);
+        (!found.is_empty()).then(|| self.replace(Marked { text: text.into(), found }))
+    }
+
+    pub fn body(&mut self, MarkedBody { arguments, reasoning, text, data }: MarkedBody) -> Body {
+        Body {
+            arguments: arguments.map(|json| self.json(json)),
+            reasoning: self.replace(reasoning),
+            text: self.replace(text),
+            data: data.map(|json| self.json(json)),
         }
-        loop {
-            end += memchr::memchr2(b'"', b'\\', &bytes[end..])? + 1;
-            if bytes[end - 1] == b'"' {
-                return Some(start..end);
+    }
+
+    /// The result is valid, and the rest keeps its spelling.
+    fn json(&mut self, MarkedJson(json, marked): MarkedJson) -> Json {
+        let (source, mut out, mut copied) = (json.as_str(), String::new(), 0);
+        for (token, value) in marked {
+            out.extend([&source[copied..token.start], Json::of(&self.replace(value)).as_str()]);
+            copied = token.end;
+        }
+        if copied == 0 { json } else { Json::parse(&(out + &source[copied..])).expect("only scalars were replaced") }
+    }
+
+    fn replace(&mut self, Marked { text, mut found }: Marked) -> String {
+        if found.is_empty() {
+            return text;
+        }
+        found.sort_by_key(|it| (it.range.start, Reverse(it.range.end)));
+        let (mut found, mut out, mut copied) = (found.into_iter().peekable(), String::new(), 0);
+        while let Some(mut first) = found.next() {
+            while let Some(next) = found.next_if(|next| next.range.start < first.range.end) {
+                let range = first.range.start..first.range.end.max(next.range.end);
+                first = Found { range, ..if next.depth > first.depth { next } else { first } };
             }
-            end += 1;
+            out += &text[copied..first.range.start];
+            let next = self.numbers.len() + 1;
+            out += &match first.value {
+                Some(value) => format!("[redacted-{}]", self.numbers.entry(value).or_insert(next)),
+                None => format!("[{} bytes of binary data removed]", first.range.len() / 4 * 3),
+            };
+            copied = first.range.end;
         }
-    })
+        out + &text[copied..]
+    }
 }
 
 #[cfg(test)]
@@ -163,12 +196,15 @@ mod tests {
 
     fn texts<const N: usize>(patterns: &[&str], texts: [&str; N]) -> [String; N] {
         let patterns: Vec<_> = patterns.iter().map(|pattern| Regex::new(pattern).unwrap()).collect();
-        let mut redactor = Redactor::new(&patterns);
+        let finder = Finder::new(&patterns);
+        let mut redactor = Redactor::new(&finder);
         texts.map(|text| redactor.text(text).unwrap_or_else(|| text.into()))
     }
 
     fn json(pattern: &str, json: &str) -> String {
-        Redactor::new(&[Regex::new(pattern).unwrap()]).json(Json::parse(json).unwrap()).to_string()
+        let patterns = [Regex::new(pattern).unwrap()];
+        let finder = Finder::new(&patterns);
+        Redactor::new(&finder).json(finder.json(Json::parse(json).unwrap())).to_string()
     }
 
     #[test]

@@ -21,16 +21,6 @@ impl<'a> Scrubber<'a> {
         Self { redactor, hashes: FxHashMap::from_iter([(Hash::default(), 0)]), keep: Keep::Nothing }
     }
 
-    pub fn body(&mut self, Body { arguments, reasoning, text, data }: Body) -> Body {
-        let redactor = &mut self.redactor;
-        Body {
-            arguments: arguments.map(|json| redactor.json(json)),
-            reasoning: redactor.text(&reasoning).unwrap_or(reasoning),
-            text: redactor.text(&text).unwrap_or(text),
-            data: data.map(|json| redactor.json(json)),
-        }
-    }
-
     #[rustfmt::skip]
     pub fn kind(&mut self, kind: &mut Kind, keep: Keep) {
         self.keep = keep;
