@@ -147,9 +147,12 @@ pub fn base64_text(run: &str) -> Option<String> {
     (run.len() >= 16 || !text.contains(char::is_control)).then_some(text)
 }
 
+/// Base64 has capitals throughout, and a long path has few.
 pub fn is_binary(run: &str) -> bool {
-    let kinds = [char::is_ascii_uppercase, char::is_ascii_lowercase, char::is_ascii_digit];
-    run.len() >= SHORTEST_BINARY && kinds.iter().all(|is_kind| run.contains(|c| is_kind(&c)))
+    let count = |is_kind: fn(&u8) -> bool| run.bytes().filter(is_kind).count();
+    run.len() >= SHORTEST_BINARY
+        && count(u8::is_ascii_digit) > 0
+        && (1..6 * count(u8::is_ascii_uppercase)).contains(&count(u8::is_ascii_lowercase))
 }
 
 /// The strings and numbers in valid JSON.

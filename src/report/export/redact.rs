@@ -243,6 +243,8 @@ mod tests {
         let harmless = STANDARD.encode("Dear guest,".repeat(20));
         let expected =
             ["[redacted-1]", "[redacted-1]", "data:image/png;base64,[258 bytes of binary data removed]", &harmless];
+        let path = format!("/Users/ada{}", "/projects/trip-2027".repeat(10));
+        assert_eq!(texts(&["Kochi"], [&path]), [&*path]);
         assert_eq!(texts(&["Kochi"], ["/city/S29jaGk="]), ["/city/[redacted-1]"]);
         assert_eq!(texts(&["Kochi"], [&letter, &wrapped, &image, &harmless]), expected);
     }
