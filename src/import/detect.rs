@@ -17,7 +17,7 @@ const FURTHEST: usize = 16 << 20;
 const MOST_LINES: usize = 200;
 
 const KNOWN: &str = "bough opens:
-  its own recordings
+  its own recordings, with one event a line and the keys in their order
   Claude Code transcripts (~/.claude/projects/*/*.jsonl)
   Codex rollouts (~/.codex/sessions/*/*/*/rollout-*.jsonl)
   OpenTelemetry traces: OTLP as JSON, JSON lines or protobuf, and Jaeger or Tempo downloads

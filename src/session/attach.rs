@@ -66,13 +66,13 @@ impl Replay {
 
     /// `None` for a file of another kind.
     pub(super) fn of(path: &Path, goes_live: bool) -> Result<Option<Self>> {
-        let loaded = files::load(path)?;
-        let path = store::resolve(path)?.canonicalize()?;
-        if loaded.tree.header().is_none_or(|header| header.mode != Mode::Attach) {
+        let Some((_, body)) = files::header(path)?.filter(|(header, _)| header.mode == Mode::Attach) else {
             return Ok(None);
-        }
+        };
+        let path = store::resolve(path)?.canonicalize()?;
+        let loaded = files::load(&path)?;
         ensure!(loaded.damaged == 0, "{} has damaged lines, which may have been decisions", path.display());
-        let inputs = loaded.body(0)?.data.map(|data| data.read()).transpose()?.unwrap_or_default();
+        let inputs = body.data.map(|data| data.read()).transpose()?.unwrap_or_default();
         Ok(Some(Self { path, loaded: Arc::new(loaded), inputs, goes_live, edit: None }))
     }
 

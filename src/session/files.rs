@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::{
+    event::{Body, Entry, Event, Header, Kind},
     feed::{Feed, Outputs, Reader, Update},
     import,
     recording::{RecordingReader, is_recording, store},
@@ -36,8 +37,29 @@ fn reader(path: &Path) -> Result<Box<dyn Reader>> {
 pub fn load(path: &Path) -> Result<Loaded> {
     let path = store::resolve(path)?;
     let loaded = Loaded::read(&mut *reader(&path)?).with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(!loaded.tree.entries().is_empty(), "{} has no line that is a whole event", path.display());
+    ensure!(
+        !loaded.tree.entries().is_empty(),
+        "{} has no line that is a whole event; if it was indented, `jq -c .` undoes that",
+        path.display()
+    );
     Ok(loaded)
+}
+
+/// The first event of one of our recordings, if that is its header. It spares reading the rest.
+pub(super) fn header(path: &Path) -> Result<Option<(Header, Body)>> {
+    let path = store::resolve(path)?;
+    if !is_ours(&path)? {
+        return Ok(None);
+    }
+    let (mut reader, mut entries, mut is_left) = (RecordingReader::open(&path)?, Vec::new(), true);
+    while entries.is_empty() && is_left {
+        let progress = reader.read(&mut entries).with_context(|| format!("cannot read {}", path.display()))?;
+        is_left = progress.done < progress.total;
+    }
+    let Some(Entry { event: Event { kind: Kind::Header(header), .. }, body }) = entries.into_iter().next() else {
+        return Ok(None);
+    };
+    Ok(Some((*header, reader.bodies().read(body)?)))
 }
 
 /// Reads a file, or `last`, in the background.

@@ -179,6 +179,6 @@ impl Host for Sessions {
     }
 
     fn scenario_file(&self, recording: &Path) -> Option<PathBuf> {
-        Recorded::read(recording).ok()?.scenario().file.clone().filter(|file| file.is_file())
+        Recorded::scenario_file(recording).filter(|file| file.is_file())
     }
 }

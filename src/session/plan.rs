@@ -71,6 +71,11 @@ impl Recorded {
         Ok(Self { path: path.canonicalize()?, loaded: Arc::new(loaded), inputs })
     }
 
+    /// Where a recording's scenario came from.
+    pub(super) fn scenario_file(path: &Path) -> Option<PathBuf> {
+        files::header(path).ok()??.1.data?.read::<Inputs>().ok()?.scenario.file
+    }
+
     /// The `--model` that it ran with.
     pub fn model(&self) -> Option<&str> {
         self.inputs.model.as_deref()
