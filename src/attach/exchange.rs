@@ -11,10 +11,10 @@ use super::{
     Proxy, chain,
     history::History,
     incoming::Incoming,
+    outgoing::Outgoing,
     outlet::{Client, Gone, Outlet},
     place::Origin,
     relay::Heard,
-    server::Outgoing,
     splice::{self, Reply},
     turns::Issued,
 };

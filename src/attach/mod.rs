@@ -14,6 +14,7 @@ mod incoming;
 mod joins;
 mod links;
 mod names;
+mod outgoing;
 mod outlet;
 mod place;
 mod program;

@@ -7,7 +7,7 @@ use futures_util::future::poll_immediate;
 use reqwest::{Response, header::CONTENT_ENCODING};
 use tokio::time::timeout;
 
-use super::{exchange::Exchange, outlet::Gone, server::end_to_end};
+use super::{exchange::Exchange, outgoing::end_to_end, outlet::Gone};
 use crate::{
     event::Stop,
     http::{self, MAX_BODY},

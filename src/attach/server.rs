@@ -14,33 +14,20 @@ use axum::{
     serve::ListenerExt,
 };
 use futures_util::StreamExt;
-use reqwest::Url;
 use tokio::{net::TcpListener, task::spawn_blocking};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Proxy, exchange,
+    outgoing::{Outgoing, end_to_end},
     outlet::{Client, refusal},
 };
 use crate::{
     event::{Hash, Protocol},
-    http::{self, MAX_BODY},
+    http::MAX_BODY,
     scenario::credentials_in,
     wire::{self, Route},
 };
 
-/// These concern one connection.
-const HOP_BY_HOP: [&str; 9] = [
-    "connection",
-    "content-length",
-    "expect",
-    "host",
-    "keep-alive",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "transfer-encoding",
-];
 const KEY_HEADERS: [&str; 5] = ["authorization", "api-key", "x-api-key", "x-goog-api-key", "ocp-apim-subscription-key"];
 /// Routes that end in one of these answer with no tool call.
 const HARMLESS: [&str; 16] = [
@@ -65,66 +52,10 @@ const HARMLESS: [&str; 16] = [
 /// Reading and recording a larger request takes long enough to be worth doing while the model works.
 const LARGE: usize = 32 << 10;
 
-/// A request, ready to go upstream.
-pub struct Outgoing {
-    client: Arc<http::Client>,
-    pub url: Url,
-    /// The path at which the program reaches the root of the same host.
-    root: String,
-    method: Method,
-    pub headers: HeaderMap,
-    pub body: Bytes,
-    /// The request as it came, if that is already under way.
-    early: Option<AbortOnDropHandle<Sent>>,
-}
-
-/// The error names the upstream and the cause.
-type Sent = Result<reqwest::Response, String>;
-
-impl Outgoing {
-    pub fn send(&mut self, body: Bytes) -> impl Future<Output = Sent> + use<> {
-        let early = self.early.take().filter(|_| body.as_ptr() == self.body.as_ptr());
-        let (client, method, url, headers, root) =
-            (self.client.clone(), self.method.clone(), self.url.clone(), self.headers.clone(), self.root.clone());
-        async move {
-            if let Some(early) = early {
-                return early.await.map_err(|error| error.to_string())?;
-            }
-            let body = (!body.is_empty() || method == Method::POST).then(|| body.into());
-            let sent = client.send(method, url.clone(), headers, body).await;
-            let mut response = sent.map_err(|cause| format!("cannot reach {}: {cause}", http::shown(&url)))?;
-            if let Some(location) = relocate(&response, &root) {
-                response.headers_mut().insert(header::LOCATION, location);
-            }
-            Ok(response)
-        }
-    }
-
-    /// Whether this is a redirect that the program will follow through bough.
-    pub fn comes_back(&self, response: &reqwest::Response) -> bool {
-        let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
-        location.is_some_and(|location| location.as_bytes().starts_with(self.root.as_bytes()))
-    }
-}
-
-/// A redirect's target as the program must see it. One on the same host stays behind the proxy.
-fn relocate(response: &reqwest::Response, root: &str) -> Option<HeaderValue> {
-    let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection())?;
-    let target = response.url().join(location.to_str().ok()?).ok()?;
-    let query = target.query().map(|query| format!("?{query}")).unwrap_or_default();
-    let is_same_host = target.origin() == response.url().origin();
-    if is_same_host { format!("{root}{}{query}", target.path()) } else { target.into() }.try_into().ok()
-}
-
 pub fn random_prefix() -> String {
     // The standard hasher is keyed by the operating system's randomness.
     let random = RandomState::new();
     format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1))
-}
-
-pub fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
-    HOP_BY_HOP.into_iter().for_each(|name| _ = headers.remove(name));
-    headers
 }
 
 pub async fn serve(listener: TcpListener, proxy: Arc<Proxy>) {
@@ -152,15 +83,7 @@ async fn take(proxy: Arc<Proxy>, request: Request) -> Result<Response, Box<Respo
     }
     let (client, url) = upstream.target(rest, head.uri.query()).map_err(|why| refuse(400, why))?;
     let root = upstream.root(&proxy.prefix);
-    let mut outgoing = Outgoing {
-        client,
-        url,
-        root,
-        method: head.method.clone(),
-        headers: end_to_end(head.headers),
-        body,
-        early: None,
-    };
+    let mut outgoing = Outgoing::new(client, url, root, head.method.clone(), head.headers, body);
     learn_secrets(&proxy, &outgoing);
 
     let route = Route::read(rest).filter(|_| head.method == Method::POST);
@@ -191,7 +114,7 @@ async fn read_request(proxy: &Proxy, protocol: Protocol, outgoing: &mut Outgoing
         return wire::Request::read(protocol, &body).ok();
     }
     if proxy.leaves_requests_alone() && !proxy.joins.is_held(key) {
-        outgoing.early = Some(AbortOnDropHandle::new(tokio::spawn(outgoing.send(body.clone()))));
+        outgoing.send_early();
     }
     let mut known = proxy.recent.lock().recognise(protocol, body);
     let is_mostly_known = known.unread_bytes() < LARGE;
