@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{
     exchange::{Exchange, Failure},
     extra::Extra,
+    heard::Heard,
     history::History,
-    relay::Heard,
     tape::{Change, Found, Past},
 };
 use crate::{

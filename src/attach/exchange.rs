@@ -9,12 +9,13 @@ use futures_util::future::join_all;
 
 use super::{
     Proxy, chain,
+    client::Client,
+    heard::Heard,
     history::History,
     incoming::Incoming,
     outgoing::Outgoing,
-    outlet::{Client, Gone, Outlet},
+    outlet::{Gone, Outlet},
     place::Origin,
-    relay::Heard,
     splice::{self, Reply},
     turns::Issued,
 };

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{relay::Heard, splice::Fate, tape::Past};
+use super::{heard::Heard, splice::Fate, tape::Past};
 use crate::{
     text::Secrets,
     wire::{self, Head, Request, ToolCall},

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::outlet::Client;
+use super::client::Client;
 use crate::event::Hash;
 
 /// Keyed by a request's URL and body. Clones share it.

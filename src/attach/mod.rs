@@ -5,10 +5,12 @@
 
 mod ask;
 mod chain;
+mod client;
 mod decide;
 mod env_file;
 mod exchange;
 mod extra;
+mod heard;
 mod history;
 mod incoming;
 mod joins;

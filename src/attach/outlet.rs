@@ -14,12 +14,15 @@ use axum::{
 };
 use futures_util::{future::poll_immediate, stream};
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::mpsc,
     time::{Instant, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::joins::{Joins, Seat};
+use super::{
+    client::Client,
+    joins::{Joins, Seat},
+};
 use crate::{
     event::Hash,
     wire::{self, Emitter},
@@ -35,35 +38,6 @@ const GRACE: Duration = Duration::from_secs(5);
 pub fn refusal(status: u16, message: &str) -> Response {
     let response = Response::builder().status(status).header(header::CONTENT_TYPE, "application/json");
     response.body(wire::error_body(status, &format!("bough: {message}")).into()).expect("the status is valid")
-}
-
-pub enum Client {
-    /// Nothing has been sent.
-    Waiting(oneshot::Sender<Response>),
-    /// `None` in the channel breaks the connection.
-    Reading(mpsc::UnboundedSender<Option<Bytes>>),
-    Gone,
-}
-
-impl Client {
-    pub fn new() -> (Self, oneshot::Receiver<Response>) {
-        let (sender, response) = oneshot::channel();
-        (Self::Waiting(sender), response)
-    }
-
-    async fn left(&mut self) {
-        match self {
-            Self::Waiting(sender) => sender.closed().await,
-            Self::Reading(sender) => sender.closed().await,
-            Self::Gone => std::future::pending().await,
-        }
-    }
-
-    fn break_off(&mut self) {
-        if let Self::Reading(sender) = std::mem::replace(self, Self::Gone) {
-            _ = sender.send(None);
-        }
-    }
 }
 
 /// The client has gone, or the session is over.

@@ -17,9 +17,11 @@ use futures_util::StreamExt;
 use tokio::{net::TcpListener, task::spawn_blocking};
 
 use super::{
-    Proxy, exchange,
+    Proxy,
+    client::Client,
+    exchange,
     outgoing::{Outgoing, end_to_end},
-    outlet::{Client, refusal},
+    outlet::refusal,
 };
 use crate::{
     event::{Hash, Protocol},

@@ -7,8 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     extra::{self, Extra},
+    heard::Heard,
     history::{History, Message, Reader},
-    relay::Heard,
     splice::Fate,
     tracker::Tracker,
 };
