@@ -17,6 +17,7 @@ use super::{
     outlet::{Gone, Outlet},
     place::Origin,
     splice::{self, Reply},
+    tracker::Tracker,
     turns::Issued,
 };
 use crate::{
@@ -72,7 +73,10 @@ pub async fn run(
     let emitter =
         (request.streams() || (route.streams && !is_array)).then(|| Emitter::new(route.protocol, Head::default()));
     let outlet = Outlet::new(client, emitter, proxy.joins.clone(), key, proxy.stop.clone());
-    let incoming = Incoming::new(request, &route, &outgoing.headers, &mut proxy.tracker.lock());
+    let incoming = {
+        let Tracker { chains, reader, roster, .. } = &mut *proxy.tracker.lock();
+        Incoming::new(request, &route, &outgoing.headers, chains, reader, roster)
+    };
     let mut exchange = Exchange { proxy, incoming, outgoing, outlet, run: 0, is_array, shown: String::new() };
     let outcome = match exchange.arrive().await {
         Ok(()) => exchange.converse().await,

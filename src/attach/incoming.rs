@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use axum::http::HeaderMap;
 
-use super::{history::History, names::Identity, tracker::Tracker};
+use super::{
+    chain::Chains,
+    history::{History, Reader},
+    names::{Agent, Identity},
+    roster::Roster,
+};
 use crate::{
     event::{Hash, Name},
     wire::{Request, Route, ToolSpec},
 };
-
-/// How much of the instructions tells one agent from another. Later parts are often filled in from a template.
-const OPENING: usize = 60;
 
 pub struct Incoming {
     /// Its messages are in `history`, with whatever it only refers to.
@@ -26,31 +28,22 @@ pub struct Incoming {
     pub identity: Identity,
 }
 
-/// Hashes that tell agents apart.
-#[derive(Clone, Copy, Default)]
-pub struct Agent {
-    pub instructions: Hash,
-    pub tools: Hash,
-    /// Stays the same when only a figure or a late part of the instructions changes.
-    pub opening: Hash,
-}
-
-impl Agent {
-    pub fn kind(self) -> Hash {
-        self.opening.then(self.tools.0.to_le_bytes())
-    }
-}
-
 impl Incoming {
-    pub fn new(mut request: Request, route: &Route, headers: &HeaderMap, tracker: &mut Tracker) -> Self {
+    pub fn new(
+        mut request: Request,
+        route: &Route,
+        headers: &HeaderMap,
+        chains: &mut Chains,
+        reader: &mut Reader,
+        roster: &mut Roster,
+    ) -> Self {
         let model = request.setting("model");
         if model.is_none() {
             request.set("model", route.model.as_deref());
         }
-        let (history, is_intact) = tracker.chains.expand(&mut request, &mut tracker.reader);
-        let (instructions, (tools, tool_names)) = (request.instructions(), tracker.roster.tools(&request));
-        let opening: Vec<_> = instructions.bytes().filter(|byte| !byte.is_ascii_digit()).take(OPENING).collect();
-        let agent = Agent { instructions: Hash::of(&instructions), tools: tool_names, opening: Hash::of(opening) };
+        let (history, is_intact) = chains.expand(&mut request, reader);
+        let (instructions, (tools, tool_names)) = (request.instructions(), roster.tools(&request));
+        let agent = Agent::new(&instructions, tool_names);
         let model = model.or(route.model.clone()).unwrap_or_default().into();
         Self { request, history, is_intact, model, instructions, tools, agent, identity: Identity::of(headers) }
     }

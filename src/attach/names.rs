@@ -3,7 +3,7 @@
 use axum::http::HeaderMap;
 
 use crate::{
-    event::{Json, Name},
+    event::{Hash, Json, Name},
     wire::ToolCall,
 };
 
@@ -17,6 +17,8 @@ const INTRODUCTIONS: [(&str, char); 2] = [("Your internal name is \"", '"'), ("h
 const CHOOSERS: [&str; 5] = ["subagent_type", "agent_name", "agent", "coworker", "member_id"];
 /// Tools with which frameworks let a model give its answer.
 const FINISHERS: [&str; 4] = ["final_answer", "final_result", "set_model_response", "finish_task"];
+/// How much of the instructions tells one agent from another. Later parts are often filled in from a template.
+const OPENING: usize = 60;
 
 #[derive(Clone, Debug, Default)]
 pub struct Identity {
@@ -36,6 +38,26 @@ impl Identity {
             parent: PARENT.into_iter().find_map(header).map(Into::into),
             name: NAME.into_iter().find_map(header).or_else(|| baggage("gen_ai.agent.name=")).map(Into::into),
         }
+    }
+}
+
+/// Hashes that tell agents apart.
+#[derive(Clone, Copy, Default)]
+pub struct Agent {
+    pub instructions: Hash,
+    pub tools: Hash,
+    /// Stays the same when only a figure or a late part of the instructions changes.
+    pub opening: Hash,
+}
+
+impl Agent {
+    pub fn new(instructions: &str, tools: Hash) -> Self {
+        let opening: Vec<_> = instructions.bytes().filter(|byte| !byte.is_ascii_digit()).take(OPENING).collect();
+        Self { instructions: Hash::of(instructions), tools, opening: Hash::of(opening) }
+    }
+
+    pub fn kind(self) -> Hash {
+        self.opening.then(self.tools.0.to_le_bytes())
     }
 }
 

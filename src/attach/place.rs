@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    incoming::{Agent, Incoming},
+    incoming::Incoming,
     links::{Match, Newcomer},
     names,
     splice::Patch,
@@ -11,7 +11,7 @@ use super::{
     turns::TurnId,
 };
 use crate::{
-    event::{Body, CallId, Event, Hash, Link, Message, Name, RunId, Start, Status},
+    event::{Body, CallId, Event, Hash, Link, Message, RunId, Start, Status},
     wire,
 };
 
@@ -212,12 +212,5 @@ impl Tracker {
         (run.name, run.is_named, run.is_guess, run.link) = (name, is_named, guess, link);
         (run.identity, run.agent, run.task) = (incoming.identity.id.clone(), incoming.agent, hash);
         id
-    }
-
-    /// A run's name, and whether it is a guess.
-    pub(super) fn name(&mut self, given: Option<Name>, link: Option<Link>, agent: Agent) -> (Name, bool) {
-        let call = link.and_then(|link| self.calls.get(&link.call?));
-        let call = call.map(|&(turn, at)| &self.turns.all[turn].reply.calls[at].0);
-        self.roster.name(given, link, call, agent, self.links.open_calls().next().is_some())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use super::{incoming::Agent, names};
+use super::names::{self, Agent};
 use crate::{
     event::{Hash, Json, Link, Name},
     filter::{Filter, Names, Term},

@@ -9,9 +9,9 @@ use super::{
     Log,
     chain::Chains,
     history::{Mark, Message, Reader},
-    incoming::{Agent, Incoming},
+    incoming::Incoming,
     links::{Links, Tick},
-    names,
+    names::{self, Agent},
     roster::Roster,
     splice::{Fate, Patch, Reply},
     tape::Change,
@@ -304,6 +304,13 @@ impl Tracker {
         let parent = |run: &&Run| run.link.map(|link| &self.runs[&link.parent]);
         // Guessed links could form a circle.
         std::iter::successors(Some(&self.runs[&id]), parent).take(self.runs.len()).last().unwrap_or(&self.runs[&id])
+    }
+
+    /// A run's name, and whether it is a guess.
+    pub(super) fn name(&mut self, given: Option<Name>, link: Option<Link>, agent: Agent) -> (Name, bool) {
+        let call = link.and_then(|link| self.calls.get(&link.call?));
+        let call = call.map(|&(turn, at)| &self.turns.all[turn].reply.calls[at].0);
+        self.roster.name(given, link, call, agent, self.links.open_calls().next().is_some())
     }
 
     fn relink(&mut self, changes: Vec<(RunId, Option<Link>)>) {
