@@ -7,7 +7,8 @@ use super::{
     extra::Extra,
     heard::Heard,
     history::History,
-    tape::{Change, Found, Past},
+    tape::{Found, Past},
+    tracker::Change,
 };
 use crate::{
     event::{Body, Event, Json, Name, Override, RequestId, Response, Status, Stop},

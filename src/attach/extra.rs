@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{heard::Heard, splice::Fate, tape::Past};
+use super::{heard::Heard, splice::Fate};
 use crate::{
     text::Secrets,
     wire::{self, Head, Request, ToolCall},
@@ -47,13 +47,17 @@ impl Extra {
 }
 
 /// Why a recorded reply would not reach the program as it once did.
-pub fn flaw(request: &Request, heard: &Heard, past: &[Past]) -> Option<&'static str> {
-    let is_masked = |(call, past): (&ToolCall, &Past)| match &past.fate {
+pub fn flaw<'a>(
+    request: &Request,
+    heard: &Heard,
+    fates: impl Iterator<Item = Option<&'a Fate>>,
+) -> Option<&'static str> {
+    let is_masked = |(call, fate): (&ToolCall, Option<&Fate>)| match fate {
         Some(Fate::Withheld(..)) => false,
         Some(Fate::Shown(Some(edit))) => Secrets::has_mask(edit.as_str()),
         _ => Secrets::has_mask(&call.arguments),
     };
-    if wire::said(request.protocol, &heard.reply.items).calls.iter().zip(past).any(is_masked) {
+    if wire::said(request.protocol, &heard.reply.items).calls.iter().zip(fates).any(is_masked) {
         return Some("a credential in a call's arguments was masked");
     }
     let is_whole = heard.reply.error.is_some() || (heard.rest.is_some() && !request.streams());

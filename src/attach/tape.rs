@@ -10,7 +10,7 @@ use super::{
     heard::Heard,
     history::{History, Message, Reader},
     splice::Fate,
-    tracker::Tracker,
+    tracker::{Change, Tracker},
 };
 use crate::{
     compare,
@@ -33,13 +33,6 @@ const VOLATILE: [&str; 8] = [
     "prompt_cache_key",
     "safety_identifier",
 ];
-
-/// What a fork changes for the rest of a run.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Change {
-    pub model: Option<Name>,
-    pub instructions: Option<String>,
-}
 
 /// What became of a recorded call, or what a fork makes of it.
 #[derive(Default)]
@@ -207,7 +200,9 @@ impl Tape {
         }
         let is_changed = entry.change.is_none() && tracker.run(run).change.is_some();
         let mut recorded = (!entry.is_live && !is_changed).then(|| self.read(entry)).transpose()?;
-        if let Some(flaw) = recorded.as_ref().and_then(|(heard, past, _)| extra::flaw(frame, heard, past)) {
+        if let Some((heard, past, _)) = &recorded
+            && let Some(flaw) = extra::flaw(frame, heard, past.iter().map(|call| call.fate.as_ref()))
+        {
             let text = format!("a reply to {} cannot be replayed: {flaw}", tracker.run(run).name);
             if !self.goes_live {
                 let seq = self.recording.tree.event(entry.response).seq;

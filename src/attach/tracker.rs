@@ -14,7 +14,6 @@ use super::{
     names::{self, Agent},
     roster::Roster,
     splice::{Fate, Patch, Reply},
-    tape::Change,
     turns::{Issued, Turn, TurnId, Turns},
 };
 use crate::{
@@ -83,6 +82,13 @@ pub enum State {
     Calling(TurnId),
     Ended(TurnId),
     Over,
+}
+
+/// What a fork changes for the rest of a run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub model: Option<Name>,
+    pub instructions: Option<String>,
 }
 
 /// A result that the program has sent.
