@@ -6,8 +6,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Runtime,
-    agent::{History, Run, Scope},
+    history::History,
     kit::{Callable, Role, TRANSFER},
+    run::{Run, Scope},
     turn::Turn,
 };
 use crate::{

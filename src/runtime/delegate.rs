@@ -7,9 +7,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Runtime,
-    agent::{Birth, Ending, Handle, History, Scope},
+    agent::Birth,
     call::{Job, Returned},
+    history::History,
     kit::member,
+    run::{Ending, Handle, Scope},
     threads::Stay,
 };
 use crate::{

@@ -8,9 +8,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Runtime,
-    agent::{Birth, Handle, Run, Scope},
+    agent::Birth,
     call::{Job, call_event},
     kit::Role,
+    run::{Handle, Run, Scope},
 };
 use crate::{
     event::{Body, Call, CallId, Command, Event, Hash, Json, Kind, Mode, Name, Queued, RunId},

@@ -6,17 +6,18 @@ mod agent;
 mod call;
 mod delegate;
 mod driver;
+mod history;
 mod kit;
 pub mod model;
 mod recall;
 mod rerun;
+mod run;
 mod threads;
 pub mod tools;
 mod turn;
 
 use std::sync::Arc;
 
-use agent::Handle;
 use anyhow::Result;
 use call::Job;
 use indexmap::IndexMap;
@@ -24,6 +25,7 @@ use kit::Kit;
 use model::Models;
 use parking_lot::Mutex;
 pub use rerun::Rerun;
+use run::Handle;
 use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, Semaphore};
 use tools::Toolbox;

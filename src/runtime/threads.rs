@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::OwnedMutexGuard;
 
-use super::agent::History;
+use super::history::History;
 use crate::event::{CallId, Name};
 
 #[derive(Default)]

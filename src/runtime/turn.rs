@@ -4,8 +4,9 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use super::{
     Runtime,
-    agent::{Ending, History, Run},
+    history::History,
     kit::specs,
+    run::{Ending, Run},
 };
 use crate::{
     compare,
