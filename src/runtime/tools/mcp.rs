@@ -1,62 +1,23 @@
-//! Calls to an MCP server, and the list of its tools.
+//! Calls to an MCP server.
 
 use std::{sync::LazyLock, time::Duration};
 
 use regex::Regex;
 use rmcp::{
     ServiceError,
-    model::{CallToolRequestParams, CallToolResult, ContentBlock, JsonObject, ResourceContents, Tool},
+    model::{CallToolRequestParams, CallToolResult, ContentBlock, JsonObject, ResourceContents},
     transport::streamable_http_client::StreamableHttpError,
 };
-use serde::{Deserialize, Serialize};
-use serde_json::{Number, Value};
+use serde_json::Number;
 
-use super::{UNCERTAIN, server::Connection};
-use crate::{
-    event::{Json, Name, Status},
-    text::{Secrets, one_line},
+use super::{
+    UNCERTAIN,
+    server::{Connection, gist},
 };
-
-/// What bough uses of a server's tool. Recordings hold lists of these, with the keys that MCP has.
-#[derive(Serialize, Deserialize)]
-pub struct Listed {
-    pub name: Name,
-    #[serde(default)]
-    pub description: String,
-    #[serde(rename = "inputSchema")]
-    pub parameters: Json,
-    #[serde(rename = "readOnlyHint", default)]
-    pub read_only: bool,
-}
-
-/// The same tools give the same text, in whatever order the server sent them and their keys.
-pub fn canonical(mut tools: Vec<Tool>, secrets: &Secrets) -> Json {
-    tools.sort_by(|a, b| a.name.cmp(&b.name));
-    let listed = |tool: Tool| {
-        let mut parameters = Value::Object((*tool.input_schema).clone());
-        parameters.sort_all_objects();
-        mask_notes(&mut parameters, secrets);
-        Listed {
-            name: tool.name.into(),
-            description: secrets.mask(tool.description.unwrap_or_default().into()),
-            parameters: Json::of(&parameters),
-            read_only: tool.annotations.and_then(|hints| hints.read_only_hint).unwrap_or(false),
-        }
-    };
-    Json::of(&tools.into_iter().map(listed).collect::<Vec<_>>())
-}
-
-/// A server may quote its own settings in a schema. The names and constraints must stay, or calls would break.
-fn mask_notes(schema: &mut Value, secrets: &Secrets) {
-    match schema {
-        Value::Array(items) => items.iter_mut().for_each(|item| mask_notes(item, secrets)),
-        Value::Object(members) => members.iter_mut().for_each(|member| match (member.0.as_str(), member.1) {
-            ("default" | "description", Value::String(text)) => *text = secrets.mask(std::mem::take(text)),
-            (_, inner) => mask_notes(inner, secrets),
-        }),
-        _ => {}
-    }
-}
+use crate::{
+    event::{Json, Status},
+    text::one_line,
+};
 
 pub async fn call(connection: &Connection, tool: &str, arguments: &Json, timeout: Duration) -> (Status, String) {
     let server = format!("the server `{}`", connection.name);
@@ -96,11 +57,6 @@ fn not_sent(error: &ServiceError) -> Option<&'static str> {
         StreamableHttpError::Client(error) if error.is_connect() => Some("it cannot be reached"),
         _ => error.auth_challenge().map(|_| "it refuses the credentials"),
     }
-}
-
-/// rmcp's errors nest several attempts and type names, of which only the end helps.
-pub fn gist(error: &str) -> &str {
-    error.rsplit("error: ").next().unwrap_or(error)
 }
 
 /// Parses the arguments for rmcp, unless that would change a number.

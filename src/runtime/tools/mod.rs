@@ -1,5 +1,6 @@
 //! The tools of a scenario, apart from the agents: canned results, commands and MCP servers.
 
+mod listing;
 mod mcp;
 mod offer;
 mod program;

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use wildmatch::WildMatch;
 
-use super::{Schema, mcp::Listed};
+use super::{Schema, listing::Listed};
 use crate::{
     chart,
     event::{Hash, Json, Name},

@@ -27,7 +27,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
-    Output, mcp,
+    Output, listing,
     program::{Program, expand_value},
     stderr,
 };
@@ -109,7 +109,7 @@ impl Endpoint {
                 (None, greet(transport, patience).await.map_err(|error| explain(&url, &error, &secrets))?)
             }
         };
-        Ok((Connection { name, client, process }, mcp::canonical(tools, &secrets)))
+        Ok((Connection { name, client, process }, listing::canonical(tools, &secrets)))
     }
 }
 
@@ -154,10 +154,15 @@ fn paced(mut stdout: ChildStdout) -> DuplexStream {
 
 fn explain(url: &Url, error: &anyhow::Error, secrets: &Secrets) -> anyhow::Error {
     let whole = format!("{error:#}");
-    let cause = secrets.mask(mcp::gist(&whole).into());
+    let cause = secrets.mask(gist(&whole).into());
     let wrong_path = ["404", "405"].iter().any(|status| whole.contains(&format!("HTTP {status}")));
     let hint = if wrong_path { "; bough speaks streamable HTTP, whose address usually ends in /mcp" } else { "" };
     anyhow!("{}: {}{hint}", url.origin().ascii_serialization(), one_line(&cause, 300))
+}
+
+/// rmcp's errors nest several attempts and type names, of which only the end helps.
+pub fn gist(error: &str) -> &str {
+    error.rsplit("error: ").next().unwrap_or(error)
 }
 
 impl Connection {
