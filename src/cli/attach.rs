@@ -59,6 +59,6 @@ impl Attach {
         };
         let front = flags.front(screen)?;
         let feed = front.sessions.attach(attachment, flags.options(), streams)?;
-        front.follow(feed, &flags)
+        flags.follow(&front, feed)
     }
 }

@@ -10,6 +10,7 @@ use clap::Args;
 
 use super::{Front, headless::Style};
 use crate::{
+    feed::Feed,
     filter::Filter,
     gate::Rules,
     session::{Options, Plan},
@@ -115,6 +116,11 @@ impl RunFlags {
     pub fn run(&self, plan: Plan, screen: tui::Options) -> Result<u8> {
         let front = self.front(screen)?;
         let feed = front.sessions.start(plan, self.options())?;
-        front.follow(feed, self)
+        self.follow(&front, feed)
+    }
+
+    /// Shows a live session to its end, and returns the exit code.
+    pub fn follow(&self, front: &Front, feed: Feed) -> Result<u8> {
+        if self.has_screen() { front.screen(tui::Start::Feed(feed)) } else { front.headless(feed, self.style()) }
     }
 }

@@ -15,7 +15,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{RunFlags, headless, leave, say};
+use super::{headless, leave, say};
 use crate::{
     feed::{Feed, Host},
     session::{Exit, Sessions, code},
@@ -58,18 +58,11 @@ impl Front {
         Ok(Self { sessions, quit, screen, runtime: Builder::new_current_thread().enable_all().build()? })
     }
 
-    /// Shows a live session to its end, and returns the exit code.
-    pub fn follow(&self, feed: Feed, flags: &RunFlags) -> Result<u8> {
-        if flags.has_screen() {
-            return self.screen(tui::Start::Feed(feed));
-        }
-        let printed = self.print(feed, flags.style());
-        let exit = report(&self.exits(), flags.style().quiet);
-        match printed
-            .answer()
-            .filter(|_| !flags.style().json)
-            .map(|answer| writeln!(io::stdout(), "{}", visible(&answer)))
-        {
+    /// Prints a live session to its end, then its answer, and returns the exit code.
+    pub fn headless(&self, feed: Feed, style: headless::Style) -> Result<u8> {
+        let printed = self.print(feed, style);
+        let exit = report(&self.exits(), style.quiet);
+        match printed.answer().filter(|_| !style.json).map(|answer| writeln!(io::stdout(), "{}", visible(&answer))) {
             Some(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(exit),
         }
