@@ -4,11 +4,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 
-use super::{CallId, Hash, HoldId, ItemId, Name, Price, RequestId, RunId, Status, Usage};
-
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
+use super::{CallId, Hash, HoldId, ItemId, Name, Price, RequestId, RunId, Status, Usage, defaults::is_default};
 
 macro_rules! kinds {
     ($($name:literal => $variant:ident($payload:ty)),* $(,)?) => {

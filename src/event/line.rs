@@ -7,7 +7,7 @@ use serde::{
     de::{Error as _, IgnoredAny, MapAccess, Visitor, value::MapAccessDeserializer},
 };
 
-use super::{Body, CallId, Event, Kind, Micros, RunId, kinds::is_default};
+use super::{Body, CallId, Event, Kind, Micros, RunId, defaults::is_default};
 
 #[derive(Serialize)]
 struct Line<'a> {

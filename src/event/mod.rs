@@ -2,6 +2,7 @@
 
 mod body;
 mod command;
+mod defaults;
 mod json;
 mod kinds;
 mod line;
