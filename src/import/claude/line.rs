@@ -1,6 +1,5 @@
 //! What one line of a transcript says, in one pass over it.
 
-use super::{family::ThreadId, replies::Ending};
 use crate::{
     event::{BodyRef, Hash, Micros, Name, Status, Usage},
     import::{
@@ -43,7 +42,7 @@ pub enum Said {
 
 /// One line of a response.
 pub struct Reply {
-    id: Hash,
+    pub id: Hash,
     pub model: Option<Name>,
     pub usage: Option<Usage>,
     /// The part of the cache write that has the higher price.
@@ -55,6 +54,14 @@ pub struct Reply {
     /// Of all that the model wrote in it.
     pub bytes: usize,
     pub calls: Vec<ToolUse>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Answer,
+    Length,
+    /// The turn goes on.
+    More,
 }
 
 pub struct ToolUse {
@@ -84,10 +91,6 @@ impl Task {
 }
 
 impl Reply {
-    pub fn key(&self, thread: ThreadId) -> Hash {
-        self.id.then(thread.to_le_bytes())
-    }
-
     pub fn identity(&self) -> Hash {
         self.id.then(self.usage.map_or(0, |usage| usage.input).to_be_bytes())
     }

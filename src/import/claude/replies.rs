@@ -2,7 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{family::ThreadId, line::Reply};
+use super::{
+    family::ThreadId,
+    line::{Ending, Reply},
+};
 use crate::{
     event::{BodyRef, Hash, Micros, RequestId, Response, RunId, Status, Stop, Usage},
     import::{
@@ -42,21 +45,13 @@ struct Closed {
     output: u32,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
-    Answer,
-    Length,
-    /// The turn goes on.
-    More,
-}
-
 impl Replies {
     /// Whether the line repeats another thread's message, as a forked agent's history does. Its usage still counts.
     pub fn is_copy(&mut self, thread: ThreadId, reply: &Reply, log: &mut Log) -> bool {
         let Some(&(owner, run)) = self.owners.get(&reply.identity()).filter(|(owner, _)| *owner != thread) else {
             return false;
         };
-        let (key, output) = (reply.key(owner), reply.usage.map_or(0, |usage| usage.output));
+        let (key, output) = (message_key(owner, reply), reply.usage.map_or(0, |usage| usage.output));
         if let Some(open) = self.open.get_mut(&owner).filter(|open| open.key == key) {
             if open.usage.is_none_or(|usage| usage.output < output) {
                 (open.usage, open.stop) = (reply.usage, reply.stop);
@@ -68,7 +63,7 @@ impl Replies {
     }
 
     pub fn add(&mut self, thread: ThreadId, run: RunId, t: Micros, reply: &Reply, log: &mut Log) {
-        let key = reply.key(thread);
+        let key = message_key(thread, reply);
         if self.open.get(&thread).is_some_and(|open| open.key != key) {
             self.close(thread, log);
         }
@@ -152,6 +147,10 @@ impl Open {
         let least = 3 + self.bytes / 8 + 30 * self.calls;
         self.stop.is_none() && self.usage.is_some_and(|usage| usage.output <= least as u64)
     }
+}
+
+fn message_key(thread: ThreadId, reply: &Reply) -> Hash {
+    reply.id.then(thread.to_le_bytes())
 }
 
 /// Logs what a response has gained since it was closed, as a second one to the same request.
