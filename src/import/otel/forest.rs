@@ -2,10 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{
-    siblings,
-    span::{Role, Span},
-};
+use super::span::{Role, Span};
 use crate::event::Hash;
 
 pub type Index = usize;
@@ -48,7 +45,6 @@ impl Forest {
                 _ => Tie { run, call, ..Tie::default() },
             };
         }
-        siblings::infer(&mut forest);
         forest
     }
 

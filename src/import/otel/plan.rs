@@ -2,7 +2,7 @@
 
 use super::{
     forest::{Forest, Index, Tie, preorder},
-    siblings::SKEW,
+    siblings::{self, SKEW},
     span::{Role, Span},
 };
 use crate::{
@@ -39,7 +39,9 @@ pub struct Told {
 
 /// The last to open comes first.
 pub fn plan(spans: Vec<Span>) -> Vec<Node> {
-    let Forest { spans, ties } = Forest::new(spans);
+    let mut forest = Forest::new(spans);
+    siblings::infer(&mut forest);
+    let Forest { spans, ties } = forest;
     let start = spans.first().map_or(0, |span| span.start);
     let loose = Span { name: Some(NO_AGENT.into()), start, end: start, ..Span::default() };
     let all = spans.into_iter().zip(ties).chain([(loose, Tie::default())]).enumerate();
