@@ -185,6 +185,23 @@ impl<'a> Scanner<'a> {
     }
 }
 
+impl Raw<'_> {
+    pub fn fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
+        Scanner::new(self.0).fields(names).unwrap_or([Self::default(); N])
+    }
+
+    pub fn get(self, name: &str) -> Self {
+        self.fields([name])[0]
+    }
+
+    /// Empty for anything but an array.
+    pub fn items(self) -> Vec<Self> {
+        let mut items = Vec::new();
+        _ = Scanner::new(self.0).array(|scanner| scanner.value().map(|item| items.push(item)));
+        items
+    }
+}
+
 /// Skips blocks in which no string can end. Code and JSON within a string have a quote every few bytes, and
 /// searching anew after each is slow. Written without branches, so that it compiles to vector instructions.
 fn past_escaped_quotes(bytes: &[u8], mut at: usize) -> usize {

@@ -5,17 +5,21 @@ mod files;
 mod json;
 pub mod lines;
 mod merge;
+mod part;
 mod raw;
 mod source;
+mod stamp;
 mod window;
 
 use std::ops::Range;
 
-pub use files::{Files, Part, Stamp, Text, children, file_name};
+pub use files::{Files, children, file_name};
 pub use json::{Flaw, Scan, Scanner};
 pub use merge::{Merge, Pause, Transcript};
+pub use part::{Part, Text};
 pub use raw::Raw;
 pub use source::Source;
+pub use stamp::Stamp;
 pub use window::{Place, Window};
 
 /// The bytes that one thread takes at a time, which stay in its cache from the read to the scan.

@@ -4,7 +4,6 @@ use std::{borrow::Cow, cell::RefCell};
 
 use rustc_hash::FxHashMap;
 
-use super::Scanner;
 use crate::{
     event::{Micros, Name},
     wire::json::{Lossy, decode},
@@ -39,21 +38,6 @@ impl<'a> Raw<'a> {
     /// A string without its quotes and with its escapes, or any other value as it is.
     pub fn word(self) -> &'a [u8] {
         if let [b'"', inner @ .., b'"'] = self.0 { inner } else { self.0 }
-    }
-
-    pub fn fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
-        Scanner::new(self.0).fields(names).unwrap_or([Self::default(); N])
-    }
-
-    pub fn get(self, name: &str) -> Self {
-        self.fields([name])[0]
-    }
-
-    /// Empty for anything but an array.
-    pub fn items(self) -> Vec<Self> {
-        let mut items = Vec::new();
-        _ = Scanner::new(self.0).array(|scanner| scanner.value().map(|item| items.push(item)));
-        items
     }
 
     /// A string's text, nothing for `null`, and the JSON of any other value.

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Part, Raw, STRETCH, Text};
+use super::{Part, Raw, STRETCH, Stamp, Text};
 use crate::event::{BodyRef, Hash};
 
 const LONGEST_RECORD: usize = 1 << 30;
@@ -41,7 +41,7 @@ impl<'a> Window<'a> {
 
     /// The first `len` bytes of a file, or all of a shorter one.
     pub fn head(path: &'a Path, len: u64) -> Result<Self> {
-        Self::open(path, 0, len, super::Stamp::of(path)?.len)
+        Self::open(path, 0, len, Stamp::of(path)?.len)
     }
 
     pub fn end(&self) -> u64 {
