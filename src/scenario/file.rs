@@ -7,7 +7,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Approval, Memory, script::Pattern};
+use super::{Approval, Memory, outcome::Outcome, pattern::Pattern};
 use crate::event::{Json, Name, Protocol};
 
 pub const MOST_SECONDS: f64 = 7.0 * 24.0 * 3600.0;
@@ -142,7 +142,7 @@ pub struct When {
     /// A result of this tool has just come in; `*` is allowed. Without it, the step answers a message.
     pub after: Option<String>,
     /// How that call ended. By default it ran, edited or not.
-    pub outcome: Option<super::script::Outcome>,
+    pub outcome: Option<Outcome>,
     /// A pattern for that result.
     pub result: Option<Pattern>,
     /// A pattern for the first message.

@@ -7,6 +7,8 @@ mod contacts;
 mod credentials;
 mod file;
 mod load;
+mod outcome;
+mod pattern;
 mod providers;
 mod script;
 mod servers;

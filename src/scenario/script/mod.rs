@@ -1,19 +1,22 @@
 //! A scripted model: a list of steps, of which the first that matches the conversation is the reply.
 
-mod pattern;
 mod scene;
 
 use std::{borrow::Cow, time::Duration};
 
 use anyhow::Result;
-pub use pattern::Pattern;
 use scene::{Returned, Scene};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::{file, fill, seconds, source::Place};
+use super::{
+    file, fill,
+    outcome::Outcome,
+    pattern::{Captures, Pattern},
+    seconds,
+    source::Place,
+};
 use crate::{
     event::Json,
     text::one_line,
@@ -67,22 +70,6 @@ enum Subject {
     Instructions,
     Seen,
 }
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    /// It ran, edited or not.
-    #[default]
-    Ok,
-    /// It ran with the operator's arguments.
-    Edited,
-    Denied,
-    Failed,
-    Any,
-}
-
-/// Text that a step's patterns captured.
-type Captures<'a> = Vec<(&'a str, &'a str)>;
 
 impl Script {
     pub fn is_empty(&self) -> bool {
@@ -190,11 +177,5 @@ impl When {
             }?);
         }
         Some(captures)
-    }
-}
-
-impl Outcome {
-    fn covers(self, actual: Self) -> bool {
-        self == actual || self == Self::Any || (self, actual) == (Self::Ok, Self::Edited)
     }
 }

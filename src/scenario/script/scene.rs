@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::Outcome;
 use crate::{
     event::Json,
+    scenario::outcome::Outcome,
     wire::{Part, Role, ToolCall, ToolResult},
 };
 

@@ -6,7 +6,8 @@ use regex_automata::{PatternID, meta::Regex, util::syntax};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Captures;
+/// Text that a step's patterns captured.
+pub type Captures<'a> = Vec<(&'a str, &'a str)>;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
@@ -15,7 +16,7 @@ pub struct Pattern(String, Regex);
 
 impl Pattern {
     /// The text of each named group, if the pattern matches.
-    pub(super) fn captures<'a>(&'a self, text: &'a str) -> Option<Captures<'a>> {
+    pub fn captures<'a>(&'a self, text: &'a str) -> Option<Captures<'a>> {
         let mut found = self.1.create_captures();
         self.1.captures(text, &mut found);
         let group = |name| (name, found.get_group_by_name(name).map_or("", |span| &text[span.range()]));
