@@ -9,36 +9,19 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::verdict::{self, Exit, code};
+use super::{
+    Options,
+    verdict::{self, Ended, Exit, code},
+};
 use crate::{
     event::{Command, Json, Mode, Origin, Status},
     feed::{Feed, Outputs, Update},
-    filter::Filter,
-    gate::{Gate, Halt, Rules},
+    gate::{Gate, Halt},
     process,
     recording::{Recorder, store},
 };
 
 const NOTIFY_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// The flags that everything that runs takes.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub record: Option<PathBuf>,
-    pub rules: Rules,
-    pub breakpoints: Vec<Filter>,
-    pub paused: bool,
-    pub expect: Vec<Filter>,
-    pub forbid: Vec<Filter>,
-    pub max_cost: Option<f64>,
-    pub notify: Option<String>,
-    /// Someone can decide held calls.
-    pub is_attended: bool,
-    /// The session outlives the root's answer, for follow-ups.
-    pub stays: bool,
-    /// It is unfinished until a program exits, even if every run has ended.
-    pub awaits_exit: bool,
-}
 
 /// What a source works with.
 pub struct Live {
@@ -47,13 +30,6 @@ pub struct Live {
     /// When it closes, there is nobody left to ask.
     pub commands: UnboundedReceiver<Command>,
     pub outputs: Outputs,
-}
-
-/// How a source ended by itself.
-pub struct Ended {
-    pub status: Status,
-    /// An attached program's own exit code.
-    pub code: Option<u8>,
 }
 
 pub struct Session {

@@ -2,7 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
-use super::{Ended, Options};
+use super::Options;
 use crate::{
     event::{Bodies, Decider, Event, Kind, Stage, Status, Verdict},
     filter::Filter,
@@ -18,6 +18,13 @@ pub mod code {
     /// A call was held with nobody to ask.
     pub const UNASKED: u8 = 3;
     pub const INTERRUPTED: u8 = 130;
+}
+
+/// How a source ended by itself.
+pub struct Ended {
+    pub status: Status,
+    /// An attached program's own exit code.
+    pub code: Option<u8>,
 }
 
 #[derive(Clone, Debug)]
