@@ -10,6 +10,7 @@ mod draw;
 mod form;
 mod keyboard;
 mod keys;
+mod overlay;
 mod page;
 mod picker;
 mod source;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{App, Choice, Effect, Menu, Purpose};
+use super::{App, Effect};
 use crate::{
     event::{Command, Mode, Step},
     filter::Filter,
@@ -12,6 +12,7 @@ use crate::{
         detail::{self, Writer},
         doc::{Doc, Format, Link},
         form::Form,
+        overlay::{Choice, Menu, Purpose},
         page::{Page, Topic},
         source::{name, tool},
         view::{Item, Pane, Subject},

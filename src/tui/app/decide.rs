@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{App, Choice, Menu, Overlay, Purpose};
+use super::App;
 use crate::{
     event::{Cause, Command, Decision, Held, HoldId, Stage, Target},
     filter::Filter,
@@ -10,6 +10,7 @@ use crate::{
     tui::{
         form::Form,
         keys::Action,
+        overlay::{Choice, Menu, Overlay, Purpose},
         view::{Draft, Pane, Subject, is_open},
     },
 };

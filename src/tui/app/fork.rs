@@ -4,12 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{App, Choice, Effect, Menu, Purpose};
+use super::{App, Effect};
 use crate::{
-    event::{CallId, Command, Json, Kind, Mode, RequestId},
+    event::{CallId, Command, Json, Kind, Mode},
     feed::{Edit, Fork},
     tui::{
         form::Form,
+        overlay::{Change, Choice, Menu, Purpose},
         page::{Page, Topic},
         source::{name, tool},
     },
@@ -18,16 +19,6 @@ use crate::{
 /// bough can replay an attached program's model, but not its tools.
 const RUNS_TOOLS_AGAIN: &str =
     "The program starts over and really runs its tools again, so each call will be held for you.";
-
-/// What a fork changes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Change {
-    Arguments(CallId),
-    Result(CallId),
-    Instructions(RequestId),
-    Model(RequestId),
-    Scenario,
-}
 
 impl App {
     pub(super) fn again(&mut self) -> Result<()> {

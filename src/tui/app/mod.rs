@@ -21,8 +21,6 @@ use anyhow::{Context as _, Result};
 use crossterm::event::{Event as Input, KeyEvent, KeyEventKind, MouseEventKind};
 pub use guard::Card;
 use guard::Guard;
-use overlay::{Choice, Purpose};
-pub use overlay::{Menu, Overlay};
 use ratatui::buffer::Buffer;
 
 use super::{
@@ -30,6 +28,7 @@ use super::{
     draw::{self, Areas},
     form::Form,
     keys::{self, Action},
+    overlay::{Overlay, Purpose},
     page::{Page, Topic},
     picker::Picker,
     source::News,

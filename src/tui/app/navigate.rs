@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::{App, Effect, Purpose};
+use super::{App, Effect};
 use crate::{
     event::{Command, Step},
     filter::Needle,
@@ -11,6 +11,7 @@ use crate::{
         doc::Link,
         form::Form,
         keys::Action,
+        overlay::Purpose,
         page::Topic,
         picker::Picker,
         view::{Item, Pane, Scope, Sort, Subject},

@@ -1,80 +1,21 @@
-//! Forms and menus. While one is open it takes every key, so nothing typed into it can reach a hold.
+//! Keys in forms and menus. While one is open it takes every key, so nothing typed into it can reach a hold.
 
 use std::{fs::OpenOptions, io::Write, os::unix::fs::OpenOptionsExt, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use crossterm::event::KeyEvent;
 
-use super::{App, Effect, fork::Change, prompt};
+use super::{App, Effect, prompt};
 use crate::{
-    event::{CallId, Command, Decision, HoldId, RunId},
-    feed::{Edit, Fork},
+    event::{Command, Decision},
     filter::Filter,
     tui::{
-        doc::Reading,
         form::{Form, Shape},
         keys::Action,
+        overlay::{Choice, Menu, Overlay, Purpose},
         view::Draft,
     },
 };
-
-pub enum Overlay {
-    Form(Box<Form>, Purpose),
-    Menu(Box<Menu>),
-}
-
-/// What a form's text is for. A decision names its hold, never whatever is selected by then.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Purpose {
-    Command,
-    Search,
-    Filter,
-    Goto,
-    Open,
-    Diff,
-    Save,
-    Break,
-    Always,
-    Input,
-    Message(Option<RunId>),
-    Arguments(HoldId),
-    Result(HoldId),
-    Raise(HoldId),
-    Deny(HoldId),
-    Answer(HoldId),
-    Again(CallId),
-    Fork(Change),
-}
-
-/// A question with a letter for each answer. Enter is never one of them.
-pub struct Menu {
-    pub title: &'static str,
-    pub text: String,
-    pub choices: Vec<(char, String, Choice)>,
-    pub reading: Reading<()>,
-}
-
-#[derive(Clone)]
-pub enum Choice {
-    Quit,
-    Send(Command),
-    EditRule(String),
-    Change(Change),
-    Fork(Edit),
-    /// The operator has seen what it would contact.
-    Confirmed(Fork),
-}
-
-impl Menu {
-    pub fn new(title: &'static str, text: String) -> Self {
-        Self { title, text, choices: Vec::new(), reading: Reading::default() }
-    }
-
-    pub fn with(mut self, key: char, label: impl Into<String>, choice: Choice) -> Self {
-        self.choices.push((key, label.into(), choice));
-        self
-    }
-}
 
 impl App {
     pub(super) fn confirm(&mut self, menu: Menu) {

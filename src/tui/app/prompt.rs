@@ -4,12 +4,13 @@ use std::fs;
 
 use anyhow::{Context, Result, bail};
 
-use super::{App, Overlay, Purpose};
+use super::App;
 use crate::{
     text::suggestion,
     tui::{
         form::{Form, Shape},
         keys::{Action, BINDINGS},
+        overlay::{Overlay, Purpose},
         view::Sort,
     },
 };

@@ -9,11 +9,10 @@ use super::{
 use crate::{
     event::Held,
     tui::{
-        App,
-        app::Overlay,
-        detail,
+        App, detail,
         form::Shape,
         keys::Action,
+        overlay::Overlay,
         page::Topic,
         theme::{KEY, MUTED},
         view::{Pane, Scope, View},

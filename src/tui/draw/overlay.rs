@@ -12,9 +12,9 @@ use crate::{
     text::{count, one_line, visible},
     tui::{
         App,
-        app::{Menu, Overlay},
         doc::{Doc, Format, cells, named, pad, spans},
         form::{Field, Form, Shape},
+        overlay::{Menu, Overlay},
         theme::{self, ACCENT, FAILED, KEY, MUTED, PLAIN},
     },
 };
