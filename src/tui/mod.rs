@@ -4,6 +4,7 @@
 //! loop below does.
 
 mod app;
+mod areas;
 mod detail;
 mod doc;
 mod draw;

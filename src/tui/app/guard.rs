@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     event::{HoldId, Micros},
-    tui::keys::Action,
+    tui::{areas::Card, keys::Action},
 };
 
 /// A letter this soon after another is part of a word.
@@ -18,14 +18,6 @@ const FIRST_REPEAT: Micros = 700_000;
 const REPEAT: Micros = 100_000;
 /// A hold selects itself only once the keyboard has rested this long.
 const REST: Micros = 1_000_000;
-
-/// The card in a frame.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Card {
-    pub hold: HoldId,
-    /// The end of what it holds is on screen.
-    pub is_whole: bool,
-}
 
 #[derive(Default)]
 pub struct Guard {

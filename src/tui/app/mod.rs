@@ -19,20 +19,17 @@ use std::{
 
 use anyhow::{Context as _, Result};
 use crossterm::event::{Event as Input, KeyEvent, KeyEventKind, MouseEventKind};
-pub use guard::Card;
 use guard::Guard;
-use ratatui::buffer::Buffer;
 
 use super::{
     Options, Start,
-    draw::{self, Areas},
+    areas::Areas,
     form::Form,
     keys::{self, Action},
     overlay::{Overlay, Purpose},
     page::{Page, Topic},
     picker::Picker,
     source::News,
-    theme,
     view::View,
 };
 use crate::{
@@ -305,17 +302,20 @@ impl App {
         std::mem::take(&mut self.has_changed)
     }
 
-    /// Moves on whatever the clock drives, and draws the frame.
-    pub fn draw(&mut self, buffer: &mut Buffer, now: Micros) {
+    /// Moves on whatever the clock drives.
+    pub(super) fn before_frame(&mut self, now: Micros) {
         self.now = now;
         self.send_approval();
         self.offer_hold();
         if let Some(view) = self.views.get_mut(self.current) {
             view.play(now);
         }
-        self.areas = draw::frame(self, buffer);
-        self.guard.drew(now, self.areas.card);
-        theme::adapt(buffer, self.options, self.has_colour);
+    }
+
+    /// Takes note of what the operator can now see.
+    pub(super) fn after_frame(&mut self, areas: Areas) {
+        self.guard.drew(self.now, areas.card);
+        self.areas = areas;
     }
 
     /// How soon the clock alone will change the screen.

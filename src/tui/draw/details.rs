@@ -8,7 +8,7 @@ use crate::{
     text::{duration, plural},
     tree::Row,
     tui::{
-        app::Card,
+        areas::Card,
         detail::{Writer, stage_word},
         doc::{Format, Reading},
         theme,

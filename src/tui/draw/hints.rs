@@ -2,14 +2,13 @@
 
 use ratatui::{buffer::Buffer, layout::Rect, text::Span};
 
-use super::{
-    Areas,
-    bars::{Part, inset, part, spread},
-};
+use super::bars::{Part, inset, part, spread};
 use crate::{
     event::Held,
     tui::{
-        App, detail,
+        App,
+        areas::Areas,
+        detail,
         form::Shape,
         keys::Action,
         overlay::Overlay,

@@ -23,11 +23,11 @@ use ratatui::{
 
 use super::{
     App,
-    app::Card,
+    areas::Areas,
     detail,
     doc::{Format, Reading},
     source::Scale,
-    theme::{MUTED, WARNING},
+    theme::{self, MUTED, WARNING},
     view::{Pane, View},
 };
 use crate::{event::Micros, text::one_line, tree::Moment};
@@ -37,23 +37,6 @@ const SMALLEST: (u16, u16) = (24, 6);
 /// How many of its last lines each output keeps on screen.
 const OUTPUT_LINES: usize = 2000;
 
-/// Where the parts of a frame are, for the keys and the mouse.
-#[derive(Clone, Default)]
-pub struct Areas {
-    pub screen: Rect,
-    /// Inside each pane's frame. A page or the picker stands in for all four.
-    panes: [Rect; 4],
-    pub time: Rect,
-    pub scale: Scale,
-    pub card: Option<Card>,
-}
-
-impl Areas {
-    pub fn of(&self, pane: Pane) -> Rect {
-        self.panes[pane as usize]
-    }
-}
-
 /// What the panes of one frame share.
 struct Scene<'a> {
     view: &'a View,
@@ -62,7 +45,17 @@ struct Scene<'a> {
     scale: Scale,
 }
 
-pub fn frame(app: &mut App, buffer: &mut Buffer) -> Areas {
+impl App {
+    /// Moves on whatever the clock drives, and draws the frame.
+    pub fn draw(&mut self, buffer: &mut Buffer, now: Micros) {
+        self.before_frame(now);
+        let areas = frame(self, buffer);
+        self.after_frame(areas);
+        theme::adapt(buffer, self.options, self.has_colour);
+    }
+}
+
+fn frame(app: &mut App, buffer: &mut Buffer) -> Areas {
     let screen = buffer.area;
     let mut areas = Areas { screen, ..Areas::default() };
     if screen.width < SMALLEST.0 || screen.height < SMALLEST.1 {
