@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Fault, Fields, chat, dialect,
+    Fault, Fields, dialect,
     json::decode,
     said,
     sse::{self, BOM, Framer},
@@ -26,9 +26,7 @@ impl Reply {
 
     /// Makes the items fit to send back, where a server wrote what servers refuse to read.
     pub fn mend(&mut self, protocol: Protocol) {
-        if protocol == Protocol::Chat {
-            self.items.iter_mut().for_each(chat::mend);
-        }
+        self.items.iter_mut().for_each(|item| dialect(protocol).mend(item));
     }
 }
 

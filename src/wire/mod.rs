@@ -66,6 +66,9 @@ trait Dialect: Sync {
     /// The message in a form that is accepted after what came before it has changed.
     fn portable(&self, message: &Json) -> Option<Json>;
 
+    /// Makes a message of a reply fit to send back. Most protocols have nothing to mend.
+    fn mend(&self, _message: &mut Json) {}
+
     fn emit(&self) -> &'static dyn emit::Emit;
 
     fn folder(&self) -> Box<dyn fold::Folder>;

@@ -98,6 +98,29 @@ impl Dialect for Chat {
         Some(message.clone())
     }
 
+    /// Gives each call an id, and arguments that a server can parse.
+    fn mend(&self, message: &mut Json) {
+        let fields = Fields::of(message);
+        let calls = fields.get("tool_calls").items();
+        let mended = |(n, call): (usize, &Raw)| {
+            let call = call.fields();
+            let function = call.get("function").fields();
+            let (id, arguments) = (call.get("id").word(), function.get("arguments").string());
+            if id.is_some() && arguments.as_deref().and_then(Fields::parse).is_some() {
+                return None;
+            }
+            let id = id.unwrap_or_else(|| format!("call_{}", Hash::of(message.as_str()).then(n.to_string())));
+            let function = function.object().with("arguments", wrapped(&function.get("arguments").to_text()).as_str());
+            Some(call.object().with("id", &id).with("function", &function).json())
+        };
+        let mended: Vec<_> = calls.iter().enumerate().map(mended).collect();
+        if mended.iter().any(Option::is_some) {
+            let calls: Vec<_> =
+                mended.into_iter().zip(calls).map(|(new, old)| new.unwrap_or_else(|| old.json())).collect();
+            *message = fields.object().with("tool_calls", &calls).json();
+        }
+    }
+
     fn emit(&self) -> &'static dyn super::emit::Emit {
         &Self
     }
@@ -127,26 +150,4 @@ pub fn with_reasoning(mut turn: Vec<Json>, reasoning: &str) -> Vec<Json> {
         *message = Object::of(message).with(REASONING_KEYS[0], reasoning).json();
     }
     turn
-}
-
-/// Gives each call an id, and arguments that a server can parse.
-pub fn mend(message: &mut Json) {
-    let fields = Fields::of(message);
-    let calls = fields.get("tool_calls").items();
-    let mended = |(n, call): (usize, &Raw)| {
-        let call = call.fields();
-        let function = call.get("function").fields();
-        let (id, arguments) = (call.get("id").word(), function.get("arguments").string());
-        if id.is_some() && arguments.as_deref().and_then(Fields::parse).is_some() {
-            return None;
-        }
-        let id = id.unwrap_or_else(|| format!("call_{}", Hash::of(message.as_str()).then(n.to_string())));
-        let function = function.object().with("arguments", wrapped(&function.get("arguments").to_text()).as_str());
-        Some(call.object().with("id", &id).with("function", &function).json())
-    };
-    let mended: Vec<_> = calls.iter().enumerate().map(mended).collect();
-    if mended.iter().any(Option::is_some) {
-        let calls: Vec<_> = mended.into_iter().zip(calls).map(|(new, old)| new.unwrap_or_else(|| old.json())).collect();
-        *message = fields.object().with("tool_calls", &calls).json();
-    }
 }
