@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Fault, Fields, dialect,
-    json::decode,
-    said,
+    Fault, Fields, dialect, said,
     sse::{self, BOM, Framer},
 };
-use crate::event::{Json, Protocol, Stop, Usage};
+use crate::{
+    event::{Json, Protocol, Stop, Usage},
+    text::decode,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reply {

@@ -8,8 +8,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::event::Json;
-pub use crate::text::{Lossy, decode};
+use crate::{event::Json, text::Lossy};
 
 /// An [`Object`] of any serialisable values. Unlike `json!`, it leaves raw JSON as it is.
 macro_rules! object {

@@ -4,7 +4,7 @@
 //! compares hashes of requests across releases: what is built here must not change by a byte.
 
 #[macro_use]
-pub(crate) mod json;
+mod json;
 
 mod amend;
 mod anthropic;

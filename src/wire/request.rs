@@ -12,10 +12,13 @@ use serde_json::value::RawValue;
 
 use super::{
     Fields, Object, Raw, Role, ToolResult, ToolSpec, dialect,
-    json::{Lossy, filled},
+    json::filled,
     message::{self, plain},
 };
-use crate::event::{Json, Protocol};
+use crate::{
+    event::{Json, Protocol},
+    text::Lossy,
+};
 
 /// Sampling settings, which each protocol spells its own way.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     event::{Micros, Name},
-    wire::json::{Lossy, decode},
+    text::{Lossy, decode},
 };
 
 /// The bytes of a value. Empty for one that is absent.
