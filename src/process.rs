@@ -111,13 +111,6 @@ impl Child {
         status
     }
 
-    /// Sends the group a signal, as a terminal would.
-    pub fn signal(&self, signal: Signal) {
-        if let Some(group) = self.group {
-            _ = kill_process_group(group, signal);
-        }
-    }
-
     /// Ends the group, and returns once it is gone.
     pub async fn end(mut self) {
         if let Some(group) = self.group.take() {
