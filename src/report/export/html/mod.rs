@@ -17,6 +17,9 @@ use crate::{
 const PAGE: &str = include_str!("page.html");
 /// The script reads the run as one string, and Chromium's longest is 512 MB.
 const MOST_MB: usize = 400;
+/// Each has a row, and an element can be only so tall.
+const MOST_CALLS: u32 = 1_000_000;
+const ADVICE: &str = "choose a part with --filter";
 
 #[derive(Serialize)]
 struct Overview {
@@ -38,6 +41,8 @@ struct Finding {
 }
 
 pub fn html(loaded: &Loaded, out: &mut dyn Write) -> Result<()> {
+    let calls = loaded.tree.totals().model_calls.saturating_add(loaded.tree.totals().tool_calls);
+    ensure!(calls <= MOST_CALLS, "a page can have at most {MOST_CALLS} model and tool calls; {ADVICE}");
     for (at, piece) in PAGE.split("@@").enumerate() {
         match piece {
             _ if at % 2 == 0 => out.write_all(piece.as_bytes())?,
@@ -59,10 +64,7 @@ fn data(loaded: &Loaded, out: &mut dyn Write) -> Result<()> {
     for (at, node) in nodes::all(loaded).enumerate() {
         let (json, rows) = node?;
         bytes += json.len();
-        ensure!(
-            bytes >> 20 < MOST_MB,
-            "a browser cannot open a page of over {MOST_MB} MB; choose a part with --filter"
-        );
+        ensure!(bytes >> 20 < MOST_MB, "a browser cannot open a page of over {MOST_MB} MB; {ADVICE}");
         node_of_row.extend(rows.into_iter().map(|row| (row, at)));
         write!(out, "{}{json}", if at == 0 { "" } else { ",\n" })?;
     }
