@@ -77,6 +77,11 @@ impl Run {
         self.past.as_mut()?.steps.pop_front()
     }
 
+    /// An agent that was handed a conversation has no task of its own.
+    pub fn has_new_task(&self) -> bool {
+        self.turn == 0 && self.request.messages.len() > self.first
+    }
+
     /// Takes a conversation over, translating it if it was held under other settings.
     pub fn continue_from(&mut self, History { request: old, prefix }: History) {
         let wire::Request { protocol, settings, system, tools, .. } = &self.request;

@@ -198,9 +198,8 @@ impl Runtime {
 
         let mut stream = Stream::new(scope.run, request);
         let mut on_delta = |text: &str, reasoning: &str| stream.push(&self.recorder, text, reasoning);
-        let Some(outcome) =
-            cancel.run_until_cancelled(self.models.ask(&agent, &run.request, attempt, &mut on_delta)).await
-        else {
+        let asked = self.models.ask(&agent, &run.request, run.has_new_task(), attempt, &mut on_delta);
+        let Some(outcome) = cancel.run_until_cancelled(asked).await else {
             let ending = run.interrupted(&stream.received().text);
             stream.cancel(&self.recorder);
             return Ok(Ok(Asked::Ended(ending)));

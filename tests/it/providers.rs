@@ -36,7 +36,7 @@ async fn ask(models: &Models, attempt: u32) -> (Attempt, Vec<String>) {
     let agent = Agent { model: "p/m".into(), instructions: "Be brief.".into(), ..Agent::default() };
     let (mut request, mut pieces) = (models.request(&agent, &[]).unwrap(), Vec::new());
     request.push_user("Hi");
-    let attempt = models.ask(&agent, &request, attempt, &mut |text, _| pieces.push(text.to_owned())).await;
+    let attempt = models.ask(&agent, &request, true, attempt, &mut |text, _| pieces.push(text.to_owned())).await;
     (attempt, pieces)
 }
 

@@ -239,6 +239,28 @@ fn adk_asks_the_operator_and_hands_off() {
 }
 
 #[test]
+fn a_scripted_child_answers_its_task_and_not_its_callers_results() {
+    let scenario = r#"root = "a"
+model = "script"
+prompt = "Go."
+[agents.a]
+tools = ["look", "sum"]
+script = [{ calls = [{ tool = "look" }] }, { when = { after = "look" }, calls = [{ tool = "sum", arguments = { message = "Sum up." } }] }]
+[agents.b]
+description = "d"
+script = [{ say = "{message} {look}" }]
+[tools.sum]
+agent = "b"
+memory = "parent"
+[tools.look]
+description = "d"
+result = "Rain."
+"#;
+    let ended = Sandbox::new().write("s.toml", scenario).run(&["run", "s.toml", "--allow", "tool:*"]).exits(0);
+    assert_eq!(ended.stdout, "Sum up. Rain.\n");
+}
+
+#[test]
 fn adk_children_see_their_callers_conversation_only_with_parent_memory() {
     let model = Mock::start(|asked| match (asked.is("Look the flight up"), asked.results().len()) {
         (true, 0) => Answer::call("flight_finder", json!({"message": "Find it."})),

@@ -72,9 +72,16 @@ impl Models {
     }
 
     /// Makes one attempt, counted from 0. Dropping the future cancels it.
-    pub async fn ask(&self, agent: &Agent, request: &Request, attempt: u32, on_delta: &mut OnDelta<'_>) -> Attempt {
+    pub async fn ask(
+        &self,
+        agent: &Agent,
+        request: &Request,
+        has_new_task: bool,
+        attempt: u32,
+        on_delta: &mut OnDelta<'_>,
+    ) -> Attempt {
         if *agent.model == *SCRIPT {
-            return script::play(&agent.script, request, on_delta).await.into();
+            return script::play(&agent.script, request, has_new_task, on_delta).await.into();
         }
         let mut attempt = match self.endpoint(&agent.model) {
             Ok(endpoint) => endpoint.ask(request, attempt, on_delta).await,

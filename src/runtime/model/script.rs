@@ -20,10 +20,10 @@ pub fn request(agent: &Agent, tools: &[ToolSpec]) -> Result<Request> {
     Ok(request)
 }
 
-pub async fn play(script: &Script, request: &Request, on_delta: &mut OnDelta<'_>) -> Reply {
+pub async fn play(script: &Script, request: &Request, has_new_task: bool, on_delta: &mut OnDelta<'_>) -> Reply {
     let messages = request.system.iter().chain(&request.messages);
     let conversation: Vec<_> = messages.map(|message| wire::describe(PROTOCOL, message)).collect();
-    let reply = script.reply(&conversation);
+    let reply = script.reply(&conversation, has_new_task);
     let thoughts = reply.reasoning.split_inclusive(' ').map(|word| ("", word));
     let words: Vec<_> = thoughts.chain(reply.text.split_inclusive(' ').map(|word| (word, ""))).collect();
     let start = Instant::now();

@@ -76,9 +76,9 @@ impl Script {
         self.steps.is_empty()
     }
 
-    /// The next reply, which depends on nothing but the conversation.
-    pub fn reply(&self, conversation: &[(Role, Vec<Part>)]) -> ScriptedReply {
-        let scene = Scene::new(conversation);
+    /// The next reply. If the last message is a new task, the results before it were meant for someone else.
+    pub fn reply(&self, conversation: &[(Role, Vec<Part>)], has_new_task: bool) -> ScriptedReply {
+        let scene = Scene::new(conversation, has_new_task);
         self.steps.iter().find_map(|step| step.play(&scene)).unwrap_or_else(|| match scene.results() {
             // Passing the results on is truthful whatever they were, so a script need not cover every outcome.
             Some(text) => ScriptedReply { text, ..ScriptedReply::default() },

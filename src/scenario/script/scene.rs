@@ -37,7 +37,7 @@ pub struct Returned<'a> {
 }
 
 impl<'a> Scene<'a> {
-    pub fn new(conversation: &'a [(Role, Vec<Part>)]) -> Self {
+    pub fn new(conversation: &'a [(Role, Vec<Part>)], has_new_task: bool) -> Self {
         let (mut scene, mut open) = (Self::default(), Vec::<&ToolCall>::new());
         let mut has_concluded = false;
         for (role, parts) in conversation {
@@ -62,6 +62,9 @@ impl<'a> Scene<'a> {
                     _ => {}
                 }
             }
+        }
+        if has_new_task {
+            scene.answered = scene.returned.len();
         }
         scene
     }
