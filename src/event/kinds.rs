@@ -420,6 +420,8 @@ payload! {
         effect: Option<Name>,
         /// Of the tool's definition, so that a replay notices when it changes.
         definition: Hash,
+        /// Of a script that `definition` leaves out with the credential that begins it.
+        script: Hash,
         edited: bool,
     }
 }

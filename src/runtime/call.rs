@@ -185,7 +185,7 @@ impl Runtime {
     }
 
     pub(super) fn record_exec(&self, job: &Job, effect: Option<Name>, replayed: bool) {
-        let exec = Exec { effect, definition: job.tool.definition(), edited: job.is_edited };
+        let exec = Exec { effect, edited: job.is_edited, ..job.tool.hashes() };
         let body = Body::arguments(job.arguments.clone().filter(|_| job.is_edited));
         self.recorder.record(Event::new(exec).in_run(job.scope.run).of_call(job.id).replayed(replayed), body);
     }

@@ -11,7 +11,7 @@ use super::{
     tools::{Offer, Schema, Toolbox},
 };
 use crate::{
-    event::{Cause, Hash, Json, Name},
+    event::{Cause, Exec, Hash, Json, Name},
     gate::Policy,
     scenario::{Agent, Approval, Delegation, Scenario},
     wire::{self, ToolSpec},
@@ -129,8 +129,16 @@ impl Callable {
         }
     }
 
-    pub fn definition(&self) -> Hash {
-        if let Role::Offer(offer) = &self.role { offer.definition } else { Hash::default() }
+    /// What a recording keeps of the tool's definition.
+    pub fn hashes(&self) -> Exec {
+        let Role::Offer(offer) = &self.role else { return Exec::default() };
+        Exec { definition: offer.definition, script: offer.script, ..Exec::default() }
+    }
+
+    /// A recording may lack the hash of a script.
+    pub fn has_changed_since(&self, recorded: &Exec) -> bool {
+        let now = self.hashes();
+        recorded.definition != now.definition || ![Hash::default(), now.script].contains(&recorded.script)
     }
 }
 

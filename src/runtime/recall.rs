@@ -56,7 +56,7 @@ impl Runtime {
         let Some(row) = past.exec else { return Ok(past.result.or(self.refusal(&past.holds[0])).is_some()) };
         let tool = &job.tool;
         let change = match &self.recording().tree.event(row).kind {
-            Kind::Exec(exec) if exec.definition != tool.definition() => "has another definition",
+            Kind::Exec(exec) if tool.has_changed_since(exec) => "has another definition",
             _ if tool.policy == Policy::Deny && self.purpose() != Mode::Resume => "is now denied",
             _ => return Ok(tool.delegation().is_some() || past.result.or(past.held_result).is_some()),
         };

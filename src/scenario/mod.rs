@@ -13,6 +13,7 @@ mod providers;
 mod script;
 mod servers;
 mod source;
+mod starred;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -115,6 +116,9 @@ pub struct Tool {
     /// In a recording that withholds too much of the command for [`Self::definition`] to be worked out.
     #[serde(skip_serializing_if = "Option::is_none")]
     definition: Option<Hash>,
+    /// The same for [`Self::script`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    script: Option<Hash>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

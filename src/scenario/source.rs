@@ -7,7 +7,7 @@ use anyhow::{Context, Error, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
-use super::withhold::starred;
+use super::starred::starred;
 use crate::text::{closest, visible};
 
 const MOST_BYTES: u64 = 4 << 20;
@@ -61,8 +61,15 @@ impl Source {
 
 /// Turns what serde or the TOML parser says into a cause and a suggestion.
 pub fn explain(message: &str) -> (String, String) {
-    const TYPES: [(&str, &str); 4] =
-        [("a sequence", "a list"), ("a map", "a table"), ("struct", "a table for"), ("f64", "a number")];
+    const TYPES: [(&str, &str); 6] = [
+        ("a sequence", "a list"),
+        ("a map", "a table"),
+        ("struct", "a table for"),
+        ("f64", "a number"),
+        ("a nonzero u64", "a whole number above 0"),
+        ("a nonzero u16", "a whole number from 1 to 65535"),
+    ];
+    let plain = |types: &str| TYPES.iter().fold(types.to_owned(), |text, (rust, plain)| text.replace(rust, plain));
     match message.rsplit_once(", expected ") {
         Some((cause, expected)) if cause.starts_with("unknown ") => {
             let word = cause.split('`').nth(1).unwrap_or_default();
@@ -71,8 +78,10 @@ pub fn explain(message: &str) -> (String, String) {
         }
         // Without the value, which may be a credential.
         Some((cause, expected)) if cause.starts_with("invalid type") => {
-            let expected = TYPES.iter().fold(expected.to_owned(), |text, (rust, plain)| text.replace(rust, plain));
-            (format!("wrong type: expected {expected}"), String::new())
+            (format!("wrong type: expected {}", plain(expected)), String::new())
+        }
+        Some((cause, expected)) if cause.starts_with("invalid value") => {
+            (format!("{cause}, expected {}", plain(expected)), String::new())
         }
         Some((cause, _)) if cause.contains("unicode value") || cause.contains("escape") => {
             (message.into(), r"a backslash begins an escape; write \\, or put the text in 'single quotes'".into())

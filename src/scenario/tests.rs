@@ -53,7 +53,7 @@ fn mistakes_are_found_where_they_are() {
         (r#"instructions = "C:\Program Files""#, 4, "'single quotes'"),
         ("tools = 'a'", 4, "expected a list"),
         (&format!("output = {}", "[".repeat(81)), 4, "at most 80 deep"),
-        ("[limits]\nconcurrency = 0", 5, "nonzero"),
+        ("[limits]\nconcurrency = 0", 5, "a whole number from 1"),
         ("[limits]\ncost = nan", 5, "from 0 up"),
         (&format!("{tool}agent = 'a'\nmemory = 'stiky'"), 7, "did you mean `sticky`?"),
         (&format!("{tool}agent = 'a'\nlimits.concurrency = 1"), 7, "whole tree"),
@@ -88,6 +88,17 @@ fn an_error_shows_no_credential() {
         let error = resolve(rest).unwrap_err().to_string();
         assert!(error.contains("s.toml:5:") && error.contains("****") && !error.contains("hush"), "{error}");
     }
+    for rest in [
+        "[servers.s.env]\nNAME = hush",
+        "[servers.s]\nenv.NAME = \"\"\"\nhush\\q\"\"\"",
+        "[servers.s]\nenv = {\n  A = 'a',\n  NAME = 'hush' x\n}",
+        "[providers.openai]\napi_key = \'\'\'\nhush\'\'\' x",
+    ] {
+        let error = resolve(rest).unwrap_err().to_string();
+        assert!(error.contains("****") && !error.contains("hush"), "{error}");
+    }
+    let error = resolve("[servers]\ns = { env = { A = 'hush' }, command = 'shown', x = 1 }").unwrap_err().to_string();
+    assert!(error.contains("{ A = '****' }, command = 'shown'"), "{error}");
     let config = ("m.json", r#"{"mcpServers": {"s": {"headers": "Bearer hush"}}}"#);
     let error = load(&[("s.toml", &format!("mcp_config = 'm.json'\n{HEAD}")), config]).unwrap_err().to_string();
     assert!(error.contains("m.json: wrong type: expected a table at line 1") && !error.contains("hush"), "{error}");
@@ -213,13 +224,13 @@ fn reply(instructions: &str, turns: &[&str]) -> ScriptedReply {
     let said = |role, text: &str| (role, vec![Part::Text(text.into())]);
     let mut conversation = vec![said(Role::System, instructions), said(Role::User, turns[0])];
     if let Some(&text) = turns.get(1) {
-        let (name, arguments) = script.reply(&conversation).calls.remove(0);
+        let (name, arguments) = script.reply(&conversation, false).calls.remove(0);
         let call = ToolCall { id: None, name, arguments: arguments.to_string() };
         let result = ToolResult { text: text.into(), ..ToolResult::default() };
         conversation.extend([(Role::Assistant, vec![Part::Call(call)]), (Role::Tool, vec![Part::Result(result)])]);
     }
     conversation.extend(turns.get(2).into_iter().flat_map(|text| [said(Role::Assistant, "."), said(Role::User, text)]));
-    script.reply(&conversation)
+    script.reply(&conversation, false)
 }
 
 #[test]

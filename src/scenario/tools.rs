@@ -65,6 +65,7 @@ pub(super) fn lent(key: &Name, agent: &Agent) -> Tool {
         read_only: true,
         action: Action::Agent(delegation),
         definition: None,
+        script: None,
     }
 }
 
@@ -108,6 +109,7 @@ pub(super) fn resolve(name: &str, tool: file::Tool, callee: Option<&Agent>, plac
         read_only,
         action,
         definition: None,
+        script: None,
     })
 }
 

@@ -1,4 +1,4 @@
-//! Copies without credentials: of a scenario for a recording, and of its text for an error.
+//! A copy of a scenario without its credentials, for a recording.
 
 use std::{collections::BTreeMap, ops::Range, sync::LazyLock};
 
@@ -6,9 +6,7 @@ use regex::Regex;
 
 use super::{
     Action, Scenario, Tool,
-    credentials::{
-        credentials_in, credentials_in_arg, credentials_in_args, credentials_in_text, credentials_in_urls, with_flags,
-    },
+    credentials::{credentials_in, credentials_in_arg, credentials_in_text, credentials_in_urls, with_flags},
     template::{Piece, pieces},
 };
 use crate::event::Hash;
@@ -34,6 +32,7 @@ impl Scenario {
         }
         for tool in copy.tools.values_mut() {
             let definition = tool.definition();
+            tool.script = Some(tool.script()).filter(|&script| script != Hash::default());
             if let Action::Command { command, env, .. } = &mut tool.action {
                 withhold_values(env);
                 *command = withhold_args(command);
@@ -58,6 +57,25 @@ impl Tool {
             }
         })
     }
+
+    /// Of a script that begins like `TOKEN=…`, which [`Self::definition`] takes for one credential and leaves out.
+    pub fn script(&self) -> Hash {
+        let Action::Command { command, .. } = &self.action else { return Hash::default() };
+        let scripts = with_flags(command).filter_map(hidden_script).map(|it| rewrite(it, "", str::to_owned));
+        let hash = |hash: Hash, script: String| hash.then(without(&script, credentials_in_text(&script)));
+        self.script.unwrap_or_else(|| scripts.fold(Hash::default(), hash))
+    }
+}
+
+/// What follows the first word, if the argument is a script and not just a password with spaces in it.
+fn hidden_script<'a>((flag, arg): (&str, &'a str)) -> Option<&'a str> {
+    static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"^[ \t\n]*[A-Za-z0-9_]+=('[^']*'|"[^"]*"|[^ \t\n;&|'"])*"#).expect("a valid pattern")
+    });
+    credentials_in_arg(flag, arg).first().filter(|found| arg.ends_with(**found))?;
+    let rest = &arg[ASSIGNMENT.find(arg)?.end()..];
+    let is_script = flag.ends_with('c') || ["; ", "&& ", "| ", "\n"].iter().any(|mark| rest.contains(mark));
+    (is_script && !rest.is_empty()).then_some(rest)
 }
 
 /// Keeps only the references, and the word that says what kind of token follows.
@@ -85,25 +103,6 @@ fn withhold_within(url: &str) -> String {
     without(&url, credentials_in_urls(&url))
 }
 
-/// TOML, valid or not, with stars for credentials and for the values of `env` and `headers`. Nothing moves.
-pub(super) fn starred(toml: &str) -> String {
-    static PRIVATE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?-u:\b)(env|headers) *[=.\]]").expect("a valid pattern"));
-    let (mut found, mut is_in_private_table) = (Vec::new(), false);
-    for line in toml.lines() {
-        if line.trim_start().starts_with('[') {
-            is_in_private_table = PRIVATE.is_match(line);
-            continue;
-        }
-        let strings: Vec<_> = line.split(['"', '\'']).skip(1).step_by(2).collect();
-        let is_private = is_in_private_table || PRIVATE.is_match(line);
-        let is_hidden = |text: &&str| is_private || credentials_in("", text) == [*text];
-        let hidden = strings.iter().copied().filter(is_hidden).chain(credentials_in_text(line));
-        found.extend(hidden.chain(credentials_in_args(&strings)).map(|part| span(toml, part)));
-    }
-    replaced(toml, found, |len| "*".repeat(len))
-}
-
 fn literals(text: &str) -> impl Iterator<Item = &str> {
     pieces(text).into_iter().filter_map(|piece| match piece {
         Piece::Literal(literal) => Some(literal).filter(|literal| literal.contains(char::is_alphanumeric)),
@@ -117,13 +116,13 @@ fn without<'a>(text: &'a str, credentials: impl IntoIterator<Item = &'a str>) ->
     replaced(text, spans.collect(), |_| WITHHELD.into())
 }
 
-fn span(text: &str, part: &str) -> Range<usize> {
+pub(super) fn span(text: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - text.as_ptr().addr();
     start..start + part.len()
 }
 
 /// Spans that overlap are replaced as one. `by` gets the length.
-fn replaced(text: &str, mut spans: Vec<Range<usize>>, by: impl Fn(usize) -> String) -> String {
+pub(super) fn replaced(text: &str, mut spans: Vec<Range<usize>>, by: impl Fn(usize) -> String) -> String {
     spans.sort_unstable_by_key(|span| span.start);
     let (mut spans, mut kept, mut rest) = (spans.into_iter().peekable(), String::new(), 0);
     while let Some(Range { start, mut end }) = spans.next() {

@@ -36,6 +36,31 @@ fn a_changed_scenario_fails_a_replay_with_a_diff() {
 }
 
 #[test]
+fn a_changed_script_fails_a_replay_though_it_begins_with_a_credential() {
+    let scenario = r#"root = "a"
+model = "script"
+prompt = "Go."
+[agents.a]
+tools = ["t"]
+script = [{ calls = [{ tool = "t" }] }]
+[tools.t]
+description = "d"
+read_only = true
+command = ["sh", "-c", "TOKEN='hush hush'; echo one"]
+"#;
+    let sandbox = Sandbox::new();
+    sandbox.write("s.toml", scenario).run(&["run", "s.toml", "--allow", "tool:t", "--record", "run.jsonl"]).exits(0);
+    assert!(!sandbox.read("run.jsonl").contains("hush"));
+    sandbox.run(&["replay", "run.jsonl", "--record", "again.jsonl"]).exits(0);
+    for recording in ["run.jsonl", "again.jsonl"] {
+        let replay = ["replay", recording, "--scenario", "s.toml"];
+        sandbox.write("s.toml", scenario.replace("hush hush", "another")).run(&replay).exits(0);
+        let changed = sandbox.write("s.toml", scenario.replace("one", "two")).run(&replay).exits(1);
+        assert_has(&changed.stderr, "t has another definition");
+    }
+}
+
+#[test]
 fn identical_requests_get_their_own_answers() {
     let office = Office::default();
     let mut run = office.start(&json!([vec![clerk(json!([[pay("a")]])); 20]]), &[]);

@@ -69,7 +69,10 @@ impl<'a> Scrubber<'a> {
                 self.prose([rule, about].into_iter().flatten());
             }
             Kind::Decided(Decided { rule, stage: _, verdict: _, by: _, hold: _ }) => self.prose(rule),
-            Kind::Exec(Exec { definition, effect: _, edited: _ }) => self.hash(definition),
+            Kind::Exec(Exec { definition, script, effect: _, edited: _ }) => {
+                self.hash(definition);
+                self.hash(script);
+            }
             Kind::Outcome(Outcome { hash, status: _, background: _ }) => self.hash(hash),
             Kind::Effect(effect) => {
                 let Effect { tool, hash, key: _, finished: _, redone: _ } = &mut **effect;

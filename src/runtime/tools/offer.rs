@@ -35,6 +35,7 @@ pub struct Offer {
     pub delegation: Option<Delegation>,
     /// Of what the tool does, so that a replay notices a change.
     pub definition: Hash,
+    pub script: Hash,
     /// The key in the scenario's tools, or the name on the server.
     pub(super) key: Name,
 }
@@ -132,6 +133,7 @@ impl Offer {
             read_only: tool.read_only,
             delegation,
             definition: tool.definition(),
+            script: tool.script(),
             key: key.clone(),
         }
     }
@@ -149,6 +151,7 @@ impl Offer {
             read_only: settings.read_only.or(server.read_only).unwrap_or(listed.read_only),
             delegation: None,
             definition: Hash::of("mcp").then(&**server_name).then(&*listed.name),
+            script: Hash::default(),
             key: listed.name,
         }
     }
