@@ -10,6 +10,7 @@ const SHORTEST_BASE64: usize = 6;
 const SHORTEST_WRAPPED: usize = 60;
 /// From this length, base64 that is not text counts as a file, in which no pattern can be sought.
 const SHORTEST_BINARY: usize = 160;
+const SHORTEST_REMNANT: usize = 8;
 const LONGEST_ENTITY: usize = "&CounterClockwiseContourIntegral;".len();
 
 /// A text with one layer of JSON, URL and HTML escapes undone.
@@ -134,6 +135,18 @@ pub fn base64_text(run: &str) -> Option<String> {
     if run.len() < 16 && (run.len() < SHORTEST_BASE64 || !run.len().is_multiple_of(4)) {
         return None;
     }
+    let text = String::from_utf8(decoded(run)?).ok()?;
+    (run.len() >= 16 || !text.contains(char::is_control)).then_some(text)
+}
+
+/// The legible stretches in base64 that is not all UTF-8, one to a line. Short ones turn up in any word by chance.
+pub fn base64_remnants(run: &str) -> Option<String> {
+    let bytes = decoded(Some(run).filter(|run| run.len() >= 16)?)?;
+    let stretches = bytes.utf8_chunks().flat_map(|chunk| chunk.valid().split(char::is_control));
+    Some(stretches.filter(|it| it.len() >= SHORTEST_REMNANT).collect::<Vec<_>>().join("\n"))
+}
+
+fn decoded(run: &str) -> Option<Vec<u8>> {
     let mut digits = run.as_bytes().to_vec();
     digits.retain_mut(|byte| {
         match byte {
@@ -143,8 +156,7 @@ pub fn base64_text(run: &str) -> Option<String> {
         }
         IS_DIGIT[usize::from(*byte)] == 1
     });
-    let text = String::from_utf8(STANDARD_NO_PAD.decode(digits).ok()?).ok()?;
-    (run.len() >= 16 || !text.contains(char::is_control)).then_some(text)
+    STANDARD_NO_PAD.decode(digits).ok()
 }
 
 /// Base64 has capitals throughout, and a long path has few.

@@ -12,7 +12,7 @@ use std::{
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
-use super::encodings::{Unescaped, base64_parts, base64_runs, base64_text, is_binary, scalars};
+use super::encodings::{Unescaped, base64_parts, base64_remnants, base64_runs, base64_text, is_binary, scalars};
 use crate::event::{Body, Json};
 
 /// How many encodings within one another are undone.
@@ -121,6 +121,7 @@ impl<'a> Finder<'a> {
                 Some(decoded) => search(run, decoded),
                 None if is_binary(run) => found.push(Found { range, value: None, depth }),
                 None => (base64_parts(run).filter_map(|part| Some((part, base64_text(part)?))))
+                    .chain(base64_remnants(run).map(|remnants| (run, remnants)))
                     .for_each(|(part, decoded)| search(part, decoded)),
             }
         }
@@ -228,6 +229,13 @@ mod tests {
         let line = STANDARD.encode("The guest would like a room by the sea in Kochi.");
         let found = texts(&["Kochi"], [&format!("{line}\nThanks"), "/city/SW4gS29jaGku/rooms"]);
         assert_eq!(found, ["[redacted-1]\nThanks", "/city/[redacted-2]/rooms"]);
+    }
+
+    #[test]
+    fn a_match_is_found_in_base64_among_bytes_that_are_not_text() {
+        let [latin, packed] =
+            [&b"Zo\xeb <zoe+x@example.org>"[..], b"\0\xff\x01zoe+x@example.org"].map(|it| STANDARD.encode(it));
+        assert_eq!(texts(&[r"[\w+]+@[\w.]+"], [&latin, &packed]), ["[redacted-1]", "[redacted-2]"]);
     }
 
     #[test]
