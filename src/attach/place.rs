@@ -15,6 +15,9 @@ use crate::{
     wire,
 };
 
+/// How AutoGen begins its message to the agent that takes a conversation over.
+const TRANSFERRED: &str = "Transferred to ";
+
 /// What a request goes on from.
 #[derive(Clone, Copy)]
 pub enum Origin {
@@ -64,7 +67,11 @@ impl Tracker {
         };
         let (before, prompts) = (self.turns.all[turn].run, incoming.history.prompts(incoming.request.protocol));
         let patches = self.patches_after(turn, incoming);
-        let id = if !is_next {
+        // In AutoGen, an agent that gets a conversation back goes on from its own history.
+        let is_away = !matches!(self.runs[&before].state, State::Calling(_));
+        let id = if let Some(run) = is_away.then(|| self.take_over(incoming, &prompts)).flatten() {
+            run
+        } else if !is_next {
             let found = self.find(incoming, &prompts).filter(|found| found.evidence > 0);
             let beside = self.runs[&before].link.map(|link| Match { link: Link { guess: true, ..link }, evidence: 0 });
             self.start(incoming, prompts, found.or(beside))
@@ -94,24 +101,32 @@ impl Tracker {
         if let Some(run) = self.identified(incoming.identity.id.as_ref()).filter(is_working) {
             return run;
         }
-        // ADK retells the conversation to the agent that takes it over.
+        if let Some(run) = self.take_over(incoming, &prompts) {
+            return run;
+        }
+        let found = self.find(incoming, &prompts);
+        self.start(incoming, prompts, found)
+    }
+
+    /// ADK and AutoGen tell of a hand-off in a message to the agent that takes over, which never sees the call.
+    fn take_over(&mut self, incoming: &Incoming, prompts: &[String]) -> Option<RunId> {
         let is_retold = |call: &CallId| {
             let (turn, at) = self.calls[call];
             let (call, run) = (&self.turns.all[turn].reply.calls[at].0, &self.runs[&self.turns.all[turn].run]);
-            let tells = |prompt: &String| prompt.contains(&call.name) && prompt.contains(&*names::callee(call));
+            let tells = |prompt: &String| {
+                (prompt.contains(&call.name) || prompt.starts_with(TRANSFERRED))
+                    && prompt.contains(&*names::callee(call))
+            };
             names::handoff_target(&call.name).is_some()
                 && run.agent.instructions != incoming.agent.instructions
                 && prompts.iter().any(tells)
         };
-        let transfer = self.links.open_calls().find(is_retold);
-        if let Some(call) = transfer {
-            let turn = self.calls[&call].0;
-            self.abandon(turn, Status::Done, "");
-            let task = prompts.iter().take_while(|prompt| !prompt.starts_with("For context")).last().cloned();
-            return self.hand_off(self.turns.all[turn].run, Some(call), incoming, task.unwrap_or_default());
-        }
-        let found = self.find(incoming, &prompts);
-        self.start(incoming, prompts, found)
+        let call = self.links.open_calls().find(is_retold)?;
+        let turn = self.calls[&call].0;
+        self.abandon(turn, Status::Done, "");
+        let is_own = |prompt: &&String| !prompt.starts_with("For context") && !prompt.starts_with(TRANSFERRED);
+        let task = prompts.iter().take_while(is_own).last().or(prompts.last()).cloned();
+        Some(self.hand_off(self.turns.all[turn].run, Some(call), incoming, task.unwrap_or_default()))
     }
 
     fn after_calls(&mut self, turn: TurnId, incoming: &Incoming, prompts: Vec<String>) -> RunId {

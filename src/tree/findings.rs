@@ -158,12 +158,13 @@ impl Tree {
         let (unread, failed) = (self.findings.unread.remove(&id), self.findings.failed.remove(&id));
         let (run, mut signs) = (&self.runs[&id], Vec::new());
         let child = |row| self.event(row).run.and_then(|child| self.run(child)).map(|child| (row, child));
-        let is_background = |child: &RunNode| {
+        // An attached program that sent no result may have made the child's answer its own.
+        let is_excused = |child: &RunNode| {
             let result = child.call().and_then(|call| self.call(call)?.result).map(|row| &self.event(row).kind);
-            matches!(result, Some(Kind::Outcome(outcome)) if outcome.background)
+            matches!(result, Some(Kind::Outcome(outcome)) if outcome.background || outcome.status == Status::Unknown)
         };
         if status != Status::HandedOff && !run.requests.is_empty() {
-            for (row, child) in unread.into_iter().flatten().filter_map(child).filter(|(_, c)| !is_background(c)) {
+            for (row, child) in unread.into_iter().flatten().filter_map(child).filter(|(_, c)| !is_excused(c)) {
                 let message = format!("{}'s answer never reached {}", child.name(), run.name());
                 signs.push(Sign::new(Symptom::Undelivered, row, message));
             }

@@ -90,6 +90,26 @@ fn a_hand_off_may_retell_the_conversation() {
 }
 
 #[test]
+fn a_swarm_hands_off_and_back_with_a_message() {
+    let mock = Mock::start(|asked| match asked.number {
+        0 => Answer::call("transfer_to_booker", json!({})),
+        1 => Answer::call("transfer_to_planner", json!({})),
+        _ => Answer::text("Hi."),
+    });
+    let sandbox = sandbox(&mock);
+    let program = attach(&sandbox, "run", &[]);
+    let told = |name: &str| format!("Transferred to {name}, adopting the role of {name} immediately.");
+    let mut planner = program.chat("You plan.", "Plan.");
+    let said = planner.ask();
+    program.chat("You book.", "Plan.").tell(&told("booker")).ask();
+    planner.give(&said, &[&told("booker")]).tell(&told("planner")).ask();
+    let ended = program.finish();
+    assert_eq!(fields(&ended, "start", "agent"), json!(["main", "booker", "planner"]));
+    assert_eq!(fields(&ended, "end", "status"), json!(["handed_off", "handed_off", "done"]));
+    assert_eq!(sandbox.summary("run")["findings"], json!([]));
+}
+
+#[test]
 fn a_run_survives_a_trimmed_history_and_reused_ids() {
     let mock = Mock::start(|asked| {
         Answer::call("book", json!({"hotel": format!("No. {}", asked.number)})).ids(Some("call_0"))
@@ -106,6 +126,18 @@ fn a_run_survives_a_trimmed_history_and_reused_ids() {
     }
     assert_eq!(fields(&program.finish(), "request", "run"), json!([1, 2, 1, 2, 1, 2]));
     assert_eq!(sandbox.summary("run")["roots"], 2);
+}
+
+#[test]
+fn a_program_may_end_with_its_childs_answer() {
+    let delegation = Answer::call("researcher", json!({"question": QUESTION}));
+    let mock = Mock::start(move |asked| if asked.number == 0 { delegation.clone() } else { Answer::text("Sun.") });
+    let sandbox = sandbox(&mock);
+    let program = attach(&sandbox, "run", &[]);
+    program.chat("You are the manager.", "Plan.").ask();
+    program.chat("You research.", QUESTION).ask();
+    assert_eq!(fields(&program.finish(), "result", "status"), json!(["unknown"]));
+    assert_eq!(sandbox.summary("run")["findings"], json!([]));
 }
 
 #[test]
