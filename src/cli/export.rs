@@ -114,9 +114,10 @@ impl Format {
 }
 
 fn check_output(output: &Path, input: &Path, force: bool) -> Result<()> {
+    let (folder, shown) = (output.parent().unwrap_or(output), output.display());
+    ensure!(folder == "" || folder.is_dir(), "cannot write {shown}: there is no folder {}", folder.display());
     let Ok(existing) = fs::symlink_metadata(output) else { return Ok(()) };
     let identity = |path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-    let shown = output.display();
     ensure!(identity(output) != identity(input), "{shown} is the file that is being exported");
     ensure!(existing.is_file(), "{shown} is not a plain file; leave out --output to write to stdout");
     ensure!(force, "{shown} already exists; --force replaces it");

@@ -17,6 +17,7 @@ pub use text::{Change, excerpts, lines, words};
 
 use crate::{
     event::{Bodies, CallId, Hash, RunId},
+    text::plural,
     tree::{Row, RunNode, Tree},
 };
 
@@ -96,6 +97,13 @@ impl Comparison {
 
     pub fn is_alike(&self) -> bool {
         self.origin.is_none()
+    }
+
+    /// As in "2 of 3 agent runs differ".
+    pub fn tally(&self) -> String {
+        let differing = self.pairs.iter().filter(|pair| pair.first_difference().is_some()).count();
+        let verb = if differing == 1 { "differs" } else { "differ" };
+        format!("{differing} of {} {verb}", plural(self.pairs.len(), "agent run"))
     }
 }
 

@@ -144,6 +144,12 @@ impl Side<'_> {
         Ok(texts.join("\n"))
     }
 
+    /// A trace has to end every span, where a recording of the same run just stops.
+    fn is_open_end(&self, row: Row) -> bool {
+        self.tree.status_of(row).is_some_and(|status| status.coarse() == Status::Unfinished)
+            && self.body(row).is_ok_and(|body| body.text.is_empty())
+    }
+
     fn step(&self, aspect: Aspect, row: Row) -> Result<Step> {
         Ok(Step { aspect, row, tool: Hash::default(), content: Hash::of(self.text(aspect, row)?), result: None })
     }
@@ -172,7 +178,7 @@ impl Side<'_> {
                 }
                 Kind::Call(call) if call.again.is_none() => steps.extend(self.call(row)?),
                 Kind::Message(_) => steps.push(self.step(Aspect::Message, row)?),
-                Kind::End(_) => {
+                Kind::End(_) if !self.is_open_end(row) => {
                     let answer = self.step(Aspect::Answer, row)?;
                     steps.pop_if(|last| last.aspect == Aspect::Reply && last.content == answer.content);
                     steps.push(answer);
@@ -193,12 +199,21 @@ impl Side<'_> {
         };
         let aspects = [Aspect::Model, Aspect::Instructions, Aspect::Tools, Aspect::Settings].into_iter();
         let is_new = |&aspect: &Aspect| value(row, aspect) != previous.map_or((None, None), |row| value(row, aspect));
-        aspects.filter(is_new).map(|aspect| self.step(aspect, row)).collect()
+        let step = |aspect| match &self.tree.event(row).kind {
+            // Other tools' files name a model without its provider.
+            Kind::Request(request) if aspect == Aspect::Model && !with_requests => {
+                let content = Hash::of(request.model.rsplit('/').next().unwrap_or_default());
+                Ok(Step { content, ..self.step(aspect, row)? })
+            }
+            _ => self.step(aspect, row),
+        };
+        aspects.filter(is_new).map(step).collect()
     }
 
     fn call(&self, row: Row) -> Result<Option<Step>> {
         let Some(call) = self.tree.event(row).call.and_then(|call| self.tree.call(call)) else { return Ok(None) };
-        let result = call.result.map(|row| self.step(Aspect::Result, row)).transpose()?;
+        let result =
+            call.result.filter(|&row| !self.is_open_end(row)).map(|row| self.step(Aspect::Result, row)).transpose()?;
         let (tool, result) = (Hash::of(&*call.tool), result.map(|step| (step.row, step.content)));
         Ok(Some(Step { tool, result, ..self.step(Aspect::Call, self.tree.edit(call).unwrap_or(row))? }))
     }

@@ -46,8 +46,7 @@ impl Diff<'_> {
             let caveat = if has_excerpt { " What an excerpt leaves out may differ." } else { "" };
             return Ok(page.line(&[(Tone::Good, &verdict), (Tone::Warning, caveat)])?);
         };
-        let differing = pairs.iter().filter(|pair| pair.first_difference().is_some()).count();
-        let verdict = format!("{differing} of {} differ. They part in ", plural(pairs.len(), "agent run"));
+        let verdict = format!("{}. They part in ", self.comparison.tally());
         page.line(&[(Tone::Plain, &verdict), (Tone::Strong, &self.path(&pairs[origin])), (Tone::Plain, ":")])?;
         pairs[origin].first_difference().map_or(Ok(()), |line| self.difference(&mut page, "  ", line))?;
         page.line(&[])?;

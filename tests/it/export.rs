@@ -74,6 +74,17 @@ fn a_trace_comes_back_as_the_same_run() {
 }
 
 #[test]
+fn an_unfinished_run_and_its_trace_are_alike() {
+    let sandbox = recorded_once();
+    let whole = sandbox.read("0.jsonl");
+    for (at, mark) in whole.match_indices(r#""type":"call""#).chain(whole.match_indices(r#""type":"request""#)) {
+        sandbox.write("cut.jsonl", &whole[..at + whole[at..].find('\n').expect(mark) + 1]);
+        sandbox.write("cut.json", exported(&sandbox, "cut.jsonl", "otlp", &[]));
+        sandbox.run(&["diff", "cut.jsonl", "cut.json"]).exits(0);
+    }
+}
+
+#[test]
 fn a_pattern_is_gone_from_every_format_and_protocol() {
     for model in MODELS {
         let sandbox = recorded(model, &[&[]]);

@@ -24,9 +24,7 @@ pub fn write(doc: &mut Doc, sources: [&Source; 2], comparison: &Comparison) {
     match comparison.origin.map(|at| &comparison.pairs[at]) {
         None => doc.text("= The two said and did the same.", GOOD),
         Some(origin) => {
-            let differing = comparison.pairs.iter().filter(|pair| pair.first_difference().is_some()).count();
-            let (all, path) = (plural(comparison.pairs.len(), "agent run"), pairs.path(origin));
-            let words = format!("{differing} of {all} differ. The first difference is in ");
+            let (words, path) = (format!("{}. The first difference is in ", comparison.tally()), pairs.path(origin));
             doc.flow(2, [(words, PLAIN)].into_iter().chain(named(&path, STRONG)));
             origin.first_difference().into_iter().for_each(|line| pairs.line(doc, line));
         }
