@@ -72,6 +72,8 @@ pub struct Form {
     pub error: Option<String>,
     /// What Tab could not choose between.
     pub choices: Option<String>,
+    /// What had been typed when Up brought back an earlier line.
+    pub typed: String,
 }
 
 impl Form {
@@ -83,7 +85,16 @@ impl Form {
 
     pub fn text(title: impl Into<String>, verb: &'static str, text: &str) -> Self {
         let fields = vec![Field::new("", text, None)];
-        Self { title: title.into(), verb, shape: Shape::Text, fields, at: 0, error: None, choices: None }
+        Self {
+            title: title.into(),
+            verb,
+            shape: Shape::Text,
+            fields,
+            at: 0,
+            error: None,
+            choices: None,
+            typed: String::new(),
+        }
     }
 
     pub fn arguments(title: impl Into<String>, verb: &'static str, arguments: &str) -> Self {

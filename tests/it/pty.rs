@@ -279,6 +279,7 @@ fn a_fork_that_is_refused_gives_its_edit_back() {
     let sandbox = Sandbox::new();
     let mut terminal = held(&sandbox);
     terminal.decide("a").until("DONE").send("GRa").until("Fork with").send("\x15Palm Court\t.5\r").until("refused");
+    assert!(!terminal.screen().contains("This is the fork"));
     terminal.send("\x153\r").until("REPEAT").until("+ Palm Court").until("+ 3");
     assert_eq!(sandbox.read("ledger"), BOOKED);
 }

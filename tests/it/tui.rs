@@ -223,8 +223,9 @@ fn a_filter_keeps_up_with_a_live_run() {
 #[test]
 fn prompts_remember_and_complete() {
     let mut stage = recording();
-    stage.press("ftool:look\r\x1bfdepth:1\r\x1bf");
-    for (key, shown) in [(KeyCode::Up, "depth:1"), (KeyCode::Up, "tool:look"), (KeyCode::Down, "depth:1")] {
+    stage.press("ftool:look\r\x1bfdepth:1\r\x1bfagent:");
+    let [up, down] = [KeyCode::Up, KeyCode::Down];
+    for (key, shown) in [(up, "depth:1"), (up, "tool:look"), (down, "depth:1"), (down, "agent:")] {
         stage.app.input(Event::Key(key.into()), stage.now);
         stage.shows(&[&format!("filter: {shown}")]);
     }

@@ -147,6 +147,17 @@ impl App {
         self.views[first].partner = Some(path);
     }
 
+    /// Its original goes back to the fork before it, if there was one.
+    fn drop_partner(&mut self, fork: usize) {
+        let original = self.views[fork].partner.take();
+        let earlier = self.views.iter().rfind(|view| original.is_some() && view.partner == original);
+        let earlier = earlier.map(|view| view.source.path().to_owned());
+        if let Some(view) = self.views.iter_mut().rfind(|view| original.as_deref() == Some(view.source.path())) {
+            view.partner = earlier;
+        }
+        self.notice = None;
+    }
+
     fn switch_to(&mut self, view: usize) {
         (self.current, self.picker, self.page) = (view, None, None);
         self.guard.forget_card();
@@ -214,6 +225,7 @@ impl App {
             News::Rejected(reason) => self.refused(&reason),
             // A fork that could not begin gives back the form that asked for it.
             News::Broke(cause) if self.sent.as_ref().is_some_and(|sent| sent.0 != index) && view.source.nodes == 0 => {
+                self.drop_partner(index);
                 self.refused(&cause);
             }
             News::Broke(cause) => self.notice = Some(Notice { text: cause, is_error: true }),

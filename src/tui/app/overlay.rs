@@ -98,9 +98,9 @@ impl App {
                 self.view().map(|view| view.narrow(view.story.scope, filter))
             }
             Purpose::Goto => self.go_to_seq(line),
-            Purpose::Open => self.view_of(Path::new(line)).map(|view| self.switch_to(view)),
-            Purpose::Diff => self.compare(Some(Path::new(line))),
-            Purpose::Save => self.save(Path::new(line)),
+            Purpose::Open => self.view_of(&prompt::path_of(line)).map(|view| self.switch_to(view)),
+            Purpose::Diff => self.compare(Some(&prompt::path_of(line))),
+            Purpose::Save => self.save(&prompt::path_of(line)),
             Purpose::Break => line.parse::<Filter>().and_then(|_| self.send(Command::Break { filter: line.into() })),
             Purpose::Always => self.confirm_always(line),
             Purpose::Input => self.send(Command::Input { text }),

@@ -1,6 +1,6 @@
 //! The one-line prompts: `:` commands, history and completion.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 
@@ -68,9 +68,13 @@ impl App {
     pub(super) fn recall(&self, form: &mut Form, purpose: Purpose, is_back: bool) {
         let lines: Vec<_> = self.history.iter().filter(|it| it.0 == purpose).map(|it| it.1.as_str()).collect();
         let at = lines.iter().position(|&line| line == form.field().text());
+        if at.is_none() {
+            form.typed = form.field().text();
+        }
+        let typed = form.typed.clone();
         let line = match is_back {
-            true => lines.get(at.unwrap_or(lines.len()).saturating_sub(1)),
-            false => at.map(|at| lines.get(at + 1).unwrap_or(&"")),
+            true => lines.get(at.unwrap_or(lines.len()).saturating_sub(1)).copied(),
+            false => at.map(|at| lines.get(at + 1).copied().unwrap_or(&typed)),
         };
         line.into_iter().for_each(|line| form.set_text(line));
     }
@@ -93,11 +97,17 @@ pub(super) fn complete(form: &mut Form, purpose: Purpose) {
     form.choices = (names.len() > 1).then(|| names.iter().map(|name| format!("{}  ", name.trim_end())).collect());
 }
 
+/// No shell stands between a prompt and the file system, so `~/` is expanded here.
+pub(super) fn path_of(typed: &str) -> PathBuf {
+    let in_home = typed.strip_prefix("~/").and_then(|rest| Some(etcetera::home_dir().ok()?.join(rest)));
+    in_home.unwrap_or_else(|| typed.into())
+}
+
 /// The last part of a path, and what its folder holds.
 fn files(path: &str) -> (&str, Vec<String>) {
     let (folder, stem) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
     let name = |entry: fs::DirEntry| {
         Some(entry.file_name().into_string().ok()? + if entry.path().is_dir() { "/" } else { "" })
     };
-    (stem, fs::read_dir(format!("{folder}.")).into_iter().flatten().flatten().filter_map(name).collect())
+    (stem, fs::read_dir(path_of(&format!("{folder}."))).into_iter().flatten().flatten().filter_map(name).collect())
 }
