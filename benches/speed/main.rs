@@ -12,12 +12,12 @@ mod screen;
 use std::time::{Duration, Instant};
 
 const GROUPS: &[(&str, fn())] = &[
-    // One group a line.
+    // First, since a launch in a terminal forks this process, which is slow once it has grown.
+    ("screen", screen::run),
     ("import", import::run),
     ("proxy", proxy::run),
     ("report", report::run),
     ("runtime", runtime::run),
-    ("screen", screen::run),
 ];
 
 fn main() {

@@ -149,6 +149,8 @@ pub fn run() {
     let folder = tempfile::tempdir().unwrap();
     let [path, other] = ["a.jsonl", "b.jsonl"].map(|name| folder.path().join(name));
     println!("Milliseconds: to the end of the work, and the longest wait for a key; or median and 95th percentile.");
+    record(&path, 1, 1, 250_000, 40);
+    binary::run(folder.path(), &path);
     for (shape, agents, fan, calls) in SHAPES {
         for part in [100, 10, 1] {
             let (agents, calls) = if agents > 1 { (agents / part, calls) } else { (agents, calls / part) };
@@ -169,8 +171,6 @@ pub fn run() {
         report("  go to its end", &screen.time("G"));
         report("  search it", &screen.time("/nowhere\r"));
     }
-    record(&path, 1, 1, 250_000, 40);
-    binary::run(folder.path(), &path);
 }
 
 fn browse(path: &Path, other: &Path) {
