@@ -125,7 +125,8 @@ fn an_edit_is_reviewed_and_survives_a_refusal() {
     assert_eq!(stage.press("a").sent(), [approval(20, Some(r#"{"hotel_name":"Palm Court","nights":3}"#))]);
     stage.add(0, 0, json!({"type": "rejected", "reason": "3 is too many nights"}));
     stage.shows(&["3 is too many nights", "+ Palm Court"]);
-    assert_eq!(stage.press("Ay").sent(), [], "always allow would run the call unedited");
+    stage.press("A").shows(&["has an edit"]);
+    assert_eq!(stage.press("y").sent(), [], "always allow would run the call unedited");
     assert_eq!(stage.press("Va").sent(), [approval(20, None)]);
 }
 
@@ -149,7 +150,7 @@ fn always_allow_spells_out_its_rule() {
 #[test]
 fn always_allow_releases_no_call_that_has_an_edit() {
     let mut stage = holding(2);
-    assert_eq!(stage.press("e!\rpAy:always tool:*\r").shows(&["edited call"]).sent(), []);
+    assert_eq!(stage.press("e!\rpAy:always tool:*\r").shows(&["book_hotel at #23 has an edit"]).sent(), []);
 }
 
 #[test]

@@ -211,7 +211,10 @@ impl App {
 
     pub(super) fn confirm_always(&mut self, rule: &str) -> Result<()> {
         rule.parse::<Filter>()?.check_rule()?;
-        ensure!(self.view()?.drafts.is_empty(), "that could run an edited call unedited; approve or revert it first");
+        let view = self.view()?;
+        if let Some((row, held)) = view.source.tree.queue().find(|(_, held)| view.drafts.contains_key(&held.hold)) {
+            bail!("{} at #{} has an edit; approve or revert it first", tool(held), view.source.tree.event(row).seq);
+        }
         let text = format!(
             "Every call that matches  {rule}  will run without asking, with any arguments and at any depth, until \
              bough quits. So will those that are held now."
