@@ -1,12 +1,16 @@
 //! A scenario's text without its credentials, for an error to quote.
 
-use toml_parser::{Source, lexer::TokenKind};
+use toml_parser::{
+    Source,
+    lexer::{Token, TokenKind},
+};
 
 use super::{
     credentials::{credentials_in, credentials_in_args, credentials_in_text},
     withhold::{replaced, span},
 };
 
+const PRIVATE: [&str; 2] = ["env", "headers"];
 const QUOTES: [char; 2] = ['"', '\''];
 
 /// TOML, valid or not, with stars for credentials and for the values of `env` and `headers`. Nothing moves.
@@ -21,33 +25,38 @@ pub fn starred(toml: &str) -> String {
     replaced(toml, found.into_iter().map(|part| span(toml, part)).collect(), |len| "*".repeat(len))
 }
 
-/// The values under `env` and `headers`, and strings of several lines whose key says that they are credentials.
+/// All but the keys under `env` and `headers`, and strings of several lines whose key says that they are credentials.
 fn private_values(toml: &str) -> Vec<&str> {
     use TokenKind::*;
     let mut tokens = Source::new(toml).lex().filter(|token| token.kind() != Whitespace).peekable();
-    let (mut found, mut key, mut depth, mut is_value, mut is_header) = (Vec::new(), "", 0u32, false, false);
+    let (mut found, mut key, mut depth, mut expects_key, mut is_header) = (Vec::new(), "", 0u32, true, false);
     let (mut is_in_private_table, mut private_depth) = (false, None);
     while let Some(token) = tokens.next() {
         let text = toml[token.span().start()..token.span().end()].trim_matches(QUOTES);
+        let (next, is_private) = (tokens.peek().map(Token::kind), is_in_private_table || private_depth.is_some());
         match token.kind() {
-            LeftSquareBracket if !is_value => (is_header, is_in_private_table) = (true, false),
-            LeftSquareBracket | LeftCurlyBracket => depth += 1,
+            LeftSquareBracket if expects_key && depth == 0 => (is_header, is_in_private_table) = (true, false),
+            LeftSquareBracket | LeftCurlyBracket => (depth, expects_key) = (depth + 1, true),
             RightSquareBracket | RightCurlyBracket => depth = depth.saturating_sub(1),
-            Equals => is_value = true,
-            Newline if depth == 0 => (is_value, is_header, private_depth) = (false, false, None),
-            Comma if depth > 0 => private_depth = private_depth.filter(|&from| from < depth),
-            Newline | Comma | Dot | Comment | Whitespace | Eof => {}
-            // Outside a table, `NAME = abc=` is a value that lacks its quotes.
-            _ if !is_value || depth > 0 && tokens.peek().is_some_and(|next| next.kind() == Equals) => {
-                key = text;
-                if matches!(key, "env" | "headers") {
+            Newline if depth == 0 => (expects_key, is_header, private_depth) = (true, false, None),
+            Comma if depth > 0 => (expects_key, private_depth) = (true, private_depth.filter(|&from| from < depth)),
+            Comment if is_private || PRIVATE.iter().any(|name| text.contains(name)) => found.push(&text[1..]),
+            Newline | Comma | Dot | Equals | Comment | Whitespace | Eof => {}
+            kind => {
+                // In a file with mistakes, a key may be out of place or lack its `=`, and a value may end with one.
+                if PRIVATE.contains(&text.trim_end_matches(':')) && (expects_key || matches!(next, Some(Equals | Dot)))
+                {
                     is_in_private_table |= is_header;
                     private_depth.get_or_insert(depth);
+                } else if expects_key && (is_header || next == Some(Equals)) {
+                    key = text;
+                } else if is_private {
+                    found.push(text);
+                } else if matches!(kind, MlBasicString | MlLiteralString) {
+                    found.extend(credentials_in(key, text));
                 }
+                expects_key &= next == Some(Dot);
             }
-            _ if is_in_private_table || private_depth.is_some() => found.push(text),
-            MlBasicString | MlLiteralString => found.extend(credentials_in(key, text)),
-            _ => {}
         }
     }
     found

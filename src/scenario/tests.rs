@@ -90,6 +90,17 @@ fn an_error_shows_no_credential() {
     }
     for rest in [
         "[servers.s.env]\nNAME = hush",
+        "[servers.s.env]\nNAME: 'hush'",
+        "[servers.s.env]\nNAME hush==",
+        "[servers.s.env]\nNAME ['hush']",
+        "[servers.s.env]\n'NAME=hush'",
+        "[servers.s.env]\nNAME = 5 # was 'hush'",
+        "[servers.s.headers]\n'X-Org': 'hush'",
+        "[servers.s]\ncommand = 'x', env = { NAME = 'hush' }",
+        "[servers.s]\ncommand = 5 # env.NAME = 'hush'",
+        "[servers.s]\nenv = { NAME = hush== }",
+        "[servers.s]\nenv: { NAME: 'hush' }",
+        "[servers.s]\n'env': { 'NAME': 'hush' }",
         "[servers.s]\nenv.NAME = \"\"\"\nhush\\q\"\"\"",
         "[servers.s]\nenv = {\n  A = 'a',\n  NAME = 'hush' x\n}",
         "[providers.openai]\napi_key = \'\'\'\nhush\'\'\' x",
