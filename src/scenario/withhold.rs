@@ -62,18 +62,22 @@ impl Tool {
     pub fn script(&self) -> Hash {
         let Action::Command { command, .. } = &self.action else { return Hash::default() };
         let scripts = with_flags(command).filter_map(hidden_script).map(|it| rewrite(it, "", str::to_owned));
-        let hash = |hash: Hash, script: String| hash.then(without(&script, credentials_in_text(&script)));
+        let hash = |hash: Hash, script: String| {
+            let words: Vec<_> = SHELL_WORD.find_iter(&script).map(|word| word.as_str()).collect();
+            let in_words = with_flags(&words).flat_map(|(flag, word)| credentials_in_arg(flag, word));
+            hash.then(without(&script, in_words.chain(credentials_in_text(&script))))
+        };
         self.script.unwrap_or_else(|| scripts.fold(Hash::default(), hash))
     }
 }
 
+static SHELL_WORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"('[^']*'|"[^"]*"|`[^`]*`|\$\([^)]*\)|\\.|[^ \t\n;&|])+"#).expect("a valid pattern"));
+
 /// What follows the first word, if the argument is a script and not just a password with spaces in it.
 fn hidden_script<'a>((flag, arg): (&str, &'a str)) -> Option<&'a str> {
-    static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^[ \t\n]*[A-Za-z0-9_]+=('[^']*'|"[^"]*"|[^ \t\n;&|'"])*"#).expect("a valid pattern")
-    });
     credentials_in_arg(flag, arg).first().filter(|found| arg.ends_with(**found))?;
-    let rest = &arg[ASSIGNMENT.find(arg)?.end()..];
+    let rest = &arg[SHELL_WORD.find(arg).filter(|word| word.as_str().contains('='))?.end()..];
     let is_script = flag.ends_with('c') || ["; ", "&& ", "| ", "\n"].iter().any(|mark| rest.contains(mark));
     (is_script && !rest.is_empty()).then_some(rest)
 }

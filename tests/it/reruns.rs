@@ -46,7 +46,7 @@ script = [{ calls = [{ tool = "t" }] }]
 [tools.t]
 description = "d"
 read_only = true
-command = ["sh", "-c", "TOKEN='hush hush'; echo one"]
+command = ["sh", "-c", "TOKEN=$(echo hush); PASSWORD='a hush' true --token hush postgres://app:hush@db; echo one"]
 "#;
     let sandbox = Sandbox::new();
     sandbox.write("s.toml", scenario).run(&["run", "s.toml", "--allow", "tool:t", "--record", "run.jsonl"]).exits(0);
@@ -54,7 +54,7 @@ command = ["sh", "-c", "TOKEN='hush hush'; echo one"]
     sandbox.run(&["replay", "run.jsonl", "--record", "again.jsonl"]).exits(0);
     for recording in ["run.jsonl", "again.jsonl"] {
         let replay = ["replay", recording, "--scenario", "s.toml"];
-        sandbox.write("s.toml", scenario.replace("hush hush", "another")).run(&replay).exits(0);
+        sandbox.write("s.toml", scenario.replace("hush", "another")).run(&replay).exits(0);
         let changed = sandbox.write("s.toml", scenario.replace("one", "two")).run(&replay).exits(1);
         assert_has(&changed.stderr, "t has another definition");
     }
