@@ -135,18 +135,21 @@ pub fn base64_text(run: &str) -> Option<String> {
     if run.len() < 16 && (run.len() < SHORTEST_BASE64 || !run.len().is_multiple_of(4)) {
         return None;
     }
-    let text = String::from_utf8(decoded(run)?).ok()?;
+    let text = String::from_utf8(STANDARD_NO_PAD.decode(digits(run)).ok()?).ok()?;
     (run.len() >= 16 || !text.contains(char::is_control)).then_some(text)
 }
 
 /// The legible stretches in base64 that is not all UTF-8, one to a line. Short ones turn up in any word by chance.
 pub fn base64_remnants(run: &str) -> Option<String> {
-    let bytes = decoded(Some(run).filter(|run| run.len() >= 16)?)?;
+    let mut digits = digits(Some(run).filter(|run| run.len() >= 16)?);
+    // Whatever follows the base64 may leave a group unfinished.
+    digits.resize(digits.len().next_multiple_of(4), b'A');
+    let bytes = STANDARD_NO_PAD.decode(digits).ok()?;
     let stretches = bytes.utf8_chunks().flat_map(|chunk| chunk.valid().split(char::is_control));
     Some(stretches.filter(|it| it.len() >= SHORTEST_REMNANT).collect::<Vec<_>>().join("\n"))
 }
 
-fn decoded(run: &str) -> Option<Vec<u8>> {
+fn digits(run: &str) -> Vec<u8> {
     let mut digits = run.as_bytes().to_vec();
     digits.retain_mut(|byte| {
         match byte {
@@ -156,7 +159,7 @@ fn decoded(run: &str) -> Option<Vec<u8>> {
         }
         IS_DIGIT[usize::from(*byte)] == 1
     });
-    STANDARD_NO_PAD.decode(digits).ok()
+    digits
 }
 
 /// Base64 has capitals throughout, and a long path has few.

@@ -111,18 +111,25 @@ impl<'a> Finder<'a> {
         }
         for range in base64_runs(text) {
             let run = &text[range.clone()];
-            let mut search = |part: &str, decoded: String| {
+            let search = |part: &str, decoded: String| {
                 let start = part.as_ptr().addr() - text.as_ptr().addr();
-                if !self.find(&decoded, depth + 1).is_empty() {
-                    found.push(Found { range: start..start + part.len(), value: Some(decoded), depth });
-                }
+                let has_match = !self.find(&decoded, depth + 1).is_empty();
+                has_match.then(|| Found { range: start..start + part.len(), value: Some(decoded), depth })
             };
             match base64_text(run) {
-                Some(decoded) => search(run, decoded),
+                Some(decoded) => found.extend(search(run, decoded)),
                 None if is_binary(run) => found.push(Found { range, value: None, depth }),
-                None => (base64_parts(run).filter_map(|part| Some((part, base64_text(part)?))))
-                    .chain(base64_remnants(run).map(|remnants| (run, remnants)))
-                    .for_each(|(part, decoded)| search(part, decoded)),
+                None => {
+                    // Between the parts that match, base64 may follow a prefix of any length.
+                    let search_gap = |gap: &str| (0..4).find_map(|at| search(gap, base64_remnants(gap.get(at..)?)?));
+                    let mut from = range.start;
+                    for part in base64_parts(run).filter_map(|part| search(part, base64_text(part)?)) {
+                        found.extend(text.get(from..part.range.start).and_then(search_gap));
+                        from = from.max(part.range.end);
+                        found.push(part);
+                    }
+                    found.extend(search_gap(&text[from..range.end]));
+                }
             }
         }
         found
@@ -236,6 +243,9 @@ mod tests {
         let [latin, packed] =
             [&b"Zo\xeb <zoe+x@example.org>"[..], b"\0\xff\x01zoe+x@example.org"].map(|it| STANDARD.encode(it));
         assert_eq!(texts(&[r"[\w+]+@[\w.]+"], [&latin, &packed]), ["[redacted-1]", "[redacted-2]"]);
+        for prefix in ["_", "u/", "id_", "user/"] {
+            assert_eq!(texts(&[r"zoe\+x@example\.org"], [&format!("{prefix}{latin}")]), ["[redacted-1]"]);
+        }
     }
 
     #[test]
