@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Aspect, Line, Side};
 use crate::{
-    event::{Body, Hash, Input, ItemId, Json, Kind, RunId, Status, Stop},
+    event::{Body, Hash, Input, ItemId, Json, Kind, Mode, RunId, Status, Stop},
     tree::{Row, RunNode},
     wire::{self, Part},
 };
@@ -67,9 +67,16 @@ impl Step {
 pub fn all(sides: [Side; 2], side: usize) -> Result<FxHashMap<RunId, Outline>> {
     // What only one of the files keeps cannot be said to differ.
     let keeps_requests = |side: &Side| side.tree.entries().iter().any(|entry| input(&entry.event.kind).is_some());
-    let (with_requests, side) = (sides.iter().all(keeps_requests), sides[side]);
-    let runs: Vec<_> = side.tree.runs().collect();
-    runs.into_par_iter().map(|run| Ok((run.id, side.outline(run, with_requests)?))).collect()
+    let is_imported = |side: &Side| side.tree.header().is_some_and(|header| header.mode == Mode::Import);
+    let kept = Kept { requests: sides.iter().all(keeps_requests), providers: !sides.iter().any(is_imported) };
+    let runs: Vec<_> = sides[side].tree.runs().collect();
+    runs.into_par_iter().map(|run| Ok((run.id, sides[side].outline(run, kept)?))).collect()
+}
+
+#[derive(Clone, Copy)]
+struct Kept {
+    requests: bool,
+    providers: bool,
 }
 
 fn input(kind: &Kind) -> Option<&Input> {
@@ -154,7 +161,7 @@ impl Side<'_> {
         Ok(Step { aspect, row, tool: Hash::default(), content: Hash::of(self.text(aspect, row)?), result: None })
     }
 
-    fn outline(&self, run: &RunNode, with_requests: bool) -> Result<Outline> {
+    fn outline(&self, run: &RunNode, kept: Kept) -> Result<Outline> {
         let start = run.life.start();
         let (name, task) = (self.step(Aspect::Name, start)?, self.step(Aspect::Task, start)?);
         let (mut turns, mut steps, mut previous) = (Vec::new(), vec![name, task], None);
@@ -165,8 +172,8 @@ impl Side<'_> {
             match &self.tree.event(row).kind {
                 Kind::Request(request) if request.attempt == 0 => {
                     turns.push(Turn { steps });
-                    steps = self.changes(previous, row, with_requests)?;
-                    if previous.replace(row).is_none() && with_requests {
+                    steps = self.changes(previous, row, kept)?;
+                    if previous.replace(row).is_none() && kept.requests {
                         steps.extend(Some(self.step(Aspect::History, row)?).filter(|it| it.content != nothing));
                     }
                 }
@@ -192,16 +199,16 @@ impl Side<'_> {
     }
 
     /// What a request sets up differently from the run's previous one.
-    fn changes(&self, previous: Option<Row>, row: Row, with_requests: bool) -> Result<Vec<Step>> {
+    fn changes(&self, previous: Option<Row>, row: Row, kept: Kept) -> Result<Vec<Step>> {
         let value = |row: Row, aspect| match (&self.tree.event(row).kind, aspect) {
             (Kind::Request(request), Aspect::Model) => (Some(&request.model), None),
-            (kind, _) => (None, input(kind).filter(|_| with_requests).and_then(|input| item(input, aspect))),
+            (kind, _) => (None, input(kind).filter(|_| kept.requests).and_then(|input| item(input, aspect))),
         };
         let aspects = [Aspect::Model, Aspect::Instructions, Aspect::Tools, Aspect::Settings].into_iter();
         let is_new = |&aspect: &Aspect| value(row, aspect) != previous.map_or((None, None), |row| value(row, aspect));
         let step = |aspect| match &self.tree.event(row).kind {
             // Other tools' files name a model without its provider.
-            Kind::Request(request) if aspect == Aspect::Model && !with_requests => {
+            Kind::Request(request) if aspect == Aspect::Model && !kept.providers => {
                 let content = Hash::of(request.model.rsplit('/').next().unwrap_or_default());
                 Ok(Step { content, ..self.step(aspect, row)? })
             }

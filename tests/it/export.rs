@@ -74,6 +74,14 @@ fn a_trace_comes_back_as_the_same_run() {
 }
 
 #[test]
+fn excerpts_differ_by_their_provider() {
+    let sandbox = recorded_once();
+    let excerpt = exported(&sandbox, "0.jsonl", "bough", &["--no-content"]);
+    sandbox.write("a.jsonl", &excerpt).write("b.jsonl", excerpt.replace(r#""model":""#, r#""model":"other/"#));
+    sandbox.run(&["diff", "a.jsonl", "b.jsonl"]).exits(1);
+}
+
+#[test]
 fn an_unfinished_run_and_its_trace_are_alike() {
     let sandbox = recorded_once();
     let whole = sandbox.read("0.jsonl");
