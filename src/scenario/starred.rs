@@ -7,8 +7,9 @@ use toml_parser::{
 
 use super::{
     credentials::{credentials_in, credentials_in_args, credentials_in_text},
-    withhold::{replaced, span},
+    withhold::replaced,
 };
+use crate::text::span;
 
 const PRIVATE: [&str; 2] = ["env", "headers"];
 const QUOTES: [char; 2] = ['"', '\''];

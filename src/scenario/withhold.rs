@@ -9,7 +9,7 @@ use super::{
     credentials::{credentials_in, credentials_in_arg, credentials_in_text, credentials_in_urls, with_flags},
     template::{Piece, pieces},
 };
-use crate::event::Hash;
+use crate::{event::Hash, text::span};
 
 const WITHHELD: &str = "[withheld]";
 
@@ -118,11 +118,6 @@ fn literals(text: &str) -> impl Iterator<Item = &str> {
 fn without<'a>(text: &'a str, credentials: impl IntoIterator<Item = &'a str>) -> String {
     let spans = credentials.into_iter().flat_map(literals).map(|part| span(text, part));
     replaced(text, spans.collect(), |_| WITHHELD.into())
-}
-
-pub(super) fn span(text: &str, part: &str) -> Range<usize> {
-    let start = part.as_ptr().addr() - text.as_ptr().addr();
-    start..start + part.len()
 }
 
 /// Spans that overlap are replaced as one. `by` gets the length.

@@ -5,10 +5,18 @@ mod secrets;
 mod units;
 mod visible;
 
+use std::ops::Range;
+
 pub use lossy::{Lossy, decode};
 pub use secrets::Secrets;
 pub use units::{count, dollars, duration, plural};
 pub use visible::{Piece, clip, one_line, pieces, visible};
+
+/// Where `part` lies in `text`, of which it must be a slice.
+pub fn span(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
+}
 
 /// The candidate that `word` was most likely meant to be.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

@@ -13,7 +13,10 @@ use regex::Regex;
 use rustc_hash::FxHashMap;
 
 use super::encodings::{Unescaped, base64_parts, base64_remnants, base64_runs, base64_text, is_binary, scalars};
-use crate::event::{Body, Json};
+use crate::{
+    event::{Body, Json},
+    text::span,
+};
 
 /// How many encodings within one another are undone.
 const DEEPEST: u32 = 8;
@@ -112,9 +115,8 @@ impl<'a> Finder<'a> {
         for range in base64_runs(text) {
             let run = &text[range.clone()];
             let search = |part: &str, decoded: String| {
-                let start = part.as_ptr().addr() - text.as_ptr().addr();
                 let has_match = !self.find(&decoded, depth + 1).is_empty();
-                has_match.then(|| Found { range: start..start + part.len(), value: Some(decoded), depth })
+                has_match.then(|| Found { range: span(text, part), value: Some(decoded), depth })
             };
             match base64_text(run) {
                 Some(decoded) => found.extend(search(run, decoded)),
