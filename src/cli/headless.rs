@@ -36,7 +36,7 @@ pub struct Printed {
 impl Printed {
     /// An attached program has its own stdout, and so no answer here.
     pub fn answer(&self) -> Option<String> {
-        let is_answered = self.tree.status() == Status::Done && self.tree.header()?.mode != Mode::Attach;
+        let is_answered = self.tree.status() == Status::Done && self.tree.mode()? != Mode::Attach;
         Some(self.bodies.shown(self.tree.entry(self.tree.answer().filter(|_| is_answered)?).body).text)
     }
 

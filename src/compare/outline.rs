@@ -67,7 +67,7 @@ impl Step {
 pub fn all(sides: [Side; 2], side: usize) -> Result<FxHashMap<RunId, Outline>> {
     // What only one of the files keeps cannot be said to differ.
     let keeps_requests = |side: &Side| side.tree.entries().iter().any(|entry| input(&entry.event.kind).is_some());
-    let is_imported = |side: &Side| side.tree.header().is_some_and(|header| header.mode == Mode::Import);
+    let is_imported = |side: &Side| side.tree.mode() == Some(Mode::Import);
     let kept = Kept { requests: sides.iter().all(keeps_requests), providers: !sides.iter().any(is_imported) };
     let runs: Vec<_> = sides[side].tree.runs().collect();
     runs.into_par_iter().map(|run| Ok((run.id, sides[side].outline(run, kept)?))).collect()

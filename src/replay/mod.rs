@@ -70,7 +70,7 @@ pub struct Past {
 /// Says why a file cannot be run again, if it cannot.
 pub fn check(recording: &Loaded) -> Result<()> {
     let tree = &recording.tree;
-    match tree.header().map(|header| header.mode) {
+    match tree.mode() {
         Some(Mode::Run | Mode::Replay | Mode::Resume | Mode::Fork) => {}
         Some(Mode::Attach) => bail!("it recorded another program; use `bough attach --replay` with that program"),
         Some(Mode::Import) => bail!("it was made by another tool, and holds no scenario"),

@@ -155,7 +155,7 @@ impl<'a> Agent<'a> {
         let answer = run.end.filter(|_| state.coarse() != Status::Unfinished);
         let mut figures = Figures::from(&run.own);
         // Another tool's file leaves out usage that is zero, and a run that got no response has used nothing.
-        let is_import = tree.header().is_none_or(|header| header.mode == Mode::Import);
+        let is_import = tree.mode().is_none_or(|mode| mode == Mode::Import);
         if tree.totals().tokens().is_some() && (is_import || !figures.lower_bound) {
             figures.tokens.get_or_insert(Usage::default().into());
         }

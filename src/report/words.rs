@@ -44,7 +44,7 @@ pub fn title(tree: &Tree) -> Option<String> {
 }
 
 pub fn is_excerpt(tree: &Tree) -> bool {
-    tree.header().is_some_and(|header| header.mode == Mode::Excerpt)
+    tree.mode() == Some(Mode::Excerpt)
 }
 
 pub fn counts(tree: &Tree, elapsed: Micros) -> Vec<String> {

@@ -123,7 +123,7 @@ fn conclude(outcome: &Result<Ended, Halt>, recorder: &Recorder, gate: &Gate, opt
     }
     recorder
         .announce(Update::Closed((is_void || matches!(outcome, Err(Halt::Failed(_)))).then(|| problems.join("\n"))));
-    let mode = recorder.tree().header().map(|header| header.mode);
+    let mode = recorder.tree().mode();
     let is_resumable = status == Status::Unfinished && !matches!(mode, Some(Mode::Replay | Mode::Attach));
     Exit { code, problems, recording: (!is_void).then(|| recorder.path().to_owned()), is_resumable }
 }

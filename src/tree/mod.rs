@@ -24,7 +24,8 @@ pub use subject::RowSubject;
 pub use totals::Totals;
 
 use crate::event::{
-    BodyRef, CallId, Controls, Entry, Event, Header, Held, HoldId, ItemId, Kind, RequestId, RunId, Status, Verdict,
+    BodyRef, CallId, Controls, Entry, Event, Header, Held, HoldId, ItemId, Kind, Mode, RequestId, RunId, Status,
+    Verdict,
 };
 
 /// An event's position in [`Tree::entries`]. It equals `seq` unless lines were lost or filtered out.
@@ -98,6 +99,10 @@ impl Tree {
             Kind::Header(header) => Some(header),
             _ => None,
         }
+    }
+
+    pub fn mode(&self) -> Option<Mode> {
+        self.header().map(|header| header.mode)
     }
 
     pub fn run(&self, id: RunId) -> Option<&RunNode> {

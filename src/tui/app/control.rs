@@ -130,7 +130,10 @@ impl App {
     pub(super) fn program_input(&mut self) -> Result<()> {
         let view = self.view()?;
         view.source.require_live()?;
-        ensure!(view.source.mode() == Some(Mode::Attach), "only an attached program takes input; m messages an agent");
+        ensure!(
+            view.source.tree.mode() == Some(Mode::Attach),
+            "only an attached program takes input; m messages an agent"
+        );
         view.shows_output = Some(true);
         self.ask(Form::line("stdin: ", ""), Purpose::Input);
         Ok(())

@@ -58,7 +58,7 @@ impl App {
         let host = self.host.clone();
         let view = self.view()?;
         ensure!(view.source.can_fork(), "only bough's own, complete recordings can be forked");
-        let text = match view.source.mode() {
+        let text = match view.source.tree.mode() {
             Some(Mode::Attach) => format!("The model's replies are replayed up to your change. {RUNS_TOOLS_AGAIN}"),
             _ => "Only the branch that you change goes live. The rest is replayed, for free.".into(),
         };
@@ -148,7 +148,7 @@ impl App {
         }
         let list: String = contacts.iter().map(|contact| format!("\n  {contact}")).collect();
         let mut text = format!("This recording asks bough to use:{list}");
-        if self.view()?.source.mode() == Some(Mode::Attach) {
+        if self.view()?.source.tree.mode() == Some(Mode::Attach) {
             text += &format!("\n{RUNS_TOOLS_AGAIN}");
         }
         let menu = Menu::new("Go live?", text);

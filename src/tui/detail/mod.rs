@@ -181,7 +181,7 @@ pub fn output(doc: &mut Doc, source: &Source, lines: usize) {
     let tails: Vec<_> =
         source.outputs().read(|tails| tails.iter().map(|it| (it.0.clone(), last_lines(it.1))).collect());
     for (name, text) in &tails {
-        if tails.len() > 1 || source.mode() != Some(Mode::Attach) {
+        if tails.len() > 1 || source.tree.mode() != Some(Mode::Attach) {
             doc.heading(name);
         }
         doc.text(text, PLAIN);

@@ -104,7 +104,8 @@ fn is_original(app: &App, view: &View) -> bool {
 
 /// What kind of run this is, and what is wrong with its file.
 fn labels(source: &Source, is_original: bool) -> [Option<Part>; 4] {
-    let mode = source.mode().filter(|mode| matches!(mode, Mode::Fork | Mode::Replay | Mode::Resume | Mode::Attach));
+    let mode =
+        source.tree.mode().filter(|mode| matches!(mode, Mode::Fork | Mode::Replay | Mode::Resume | Mode::Attach));
     let damaged = source.progress.map_or(0, |read| read.damaged);
     let loading = source.progress.filter(|_| source.is_loading());
     [

@@ -41,7 +41,7 @@ fn overview(doc: &mut Doc, source: &Source) {
     let (tree, file) = (&source.tree, source.path().file_name().unwrap_or_default().to_string_lossy());
     let status = if source.is_busy() { Status::Running } else { source.status() };
     let (glyph, style) = theme::status(status);
-    let mode = tree.header().map(|header| format!("{:?}", header.mode).to_lowercase()).unwrap_or_default();
+    let mode = tree.mode().map(|mode| format!("{mode:?}").to_lowercase()).unwrap_or_default();
     let file = one_line(&file, doc.format.width.saturating_sub(mode.len() + 4));
     doc.flow(2, [(glyph, own(style)), (" ", PLAIN), (&mode, KEY), ("  ", PLAIN), (&file, own(MUTED))]);
     doc.text(&figures(tree.totals(), Some(source.timeline.end() - source.timeline.start())), OWN);

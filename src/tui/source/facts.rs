@@ -30,16 +30,12 @@ pub fn tool(call: &CallNode) -> String {
 }
 
 impl Source {
-    pub fn mode(&self) -> Option<Mode> {
-        self.tree.header().map(|header| header.mode)
-    }
-
     pub fn can_fork(&self) -> bool {
-        !matches!(self.mode(), Some(Mode::Import | Mode::Excerpt) | None)
+        !matches!(self.tree.mode(), Some(Mode::Import | Mode::Excerpt) | None)
     }
 
     pub fn is_attached(&self) -> bool {
-        self.is_live() && self.mode() == Some(Mode::Attach)
+        self.is_live() && self.tree.mode() == Some(Mode::Attach)
     }
 
     pub fn title(&self) -> String {

@@ -173,7 +173,7 @@ impl View {
 
     pub fn shows_output(&self) -> bool {
         let has_output = self.source.outputs().read(|tails| !tails.is_empty());
-        self.shows_output.unwrap_or(has_output && self.source.mode() == Some(Mode::Attach))
+        self.shows_output.unwrap_or(has_output && self.source.tree.mode() == Some(Mode::Attach))
     }
 
     pub fn toggle_output(&mut self) {
